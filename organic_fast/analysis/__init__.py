@@ -1,0 +1,1 @@
+"""Simulation, image metrics, and what is built from many runs."""

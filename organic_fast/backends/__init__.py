@@ -1,0 +1,1 @@
+"""Three implementations of one interface (`interface.py`) that advance a batch of runs."""

@@ -1,0 +1,67 @@
+"""What the fused backends share: the networks that they take, and Adam on the dense layer without its weights.
+
+With z fixed, the dense layer's gradient is the outer product of z and g, the gradient of the features h = z W. Adam's
+moments are then z_i m_j and z_i^2 v_j, where m and v are the moments of g, and with s = sqrt(v) a step is
+
+    W_ij -= rate * sign(z_i) * m_j / (s_j + eps / |z_i|)
+
+As functions of s, those fractions are combinations of a few of their number, `1 / (s + poles_k)`. So
+
+    h_j -= rate * m_j * sum_k weights_k / (s_j + poles_k)
+
+and a chain, which needs W in the end, sums `rate * m_j / (s_j + poles_k)` for each k and mixes the sums into rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.linalg import qr
+from torch import Tensor
+
+from .interface import Job
+
+POLES = 8
+_PROBES = np.concatenate([[0], np.geomspace(1e-2, 1e5, 47)])[:, None]  # values of s / eps at which the fit is made
+
+
+@dataclass(frozen=True, eq=False)
+class Collapse:
+    """fp32 CPU tensors for a batch of runs."""
+
+    poles: Tensor  # (runs, POLES) in units of eps
+    weights: Tensor  # (runs, POLES)
+    mix: Tensor  # (runs, latent, POLES): the change of W, as (latent, features), is -mix @ sums
+
+
+def collapse(latents: Tensor) -> Collapse:
+    """Choose each run's poles among its own 1 / |z_i| by pivoted QR, and fit the others by least squares."""
+    z = latents.numpy(force=True).astype(np.float64)
+    poles, mix = np.ones((len(z), POLES)), np.zeros((*z.shape, POLES))
+    for run, size in enumerate(np.nan_to_num(np.abs(z), posinf=0)):
+        fractions = (_PROBES + 1) * size / (_PROBES * size + 1)  # scaled to be at most about 1 at every s
+        triangle, order = qr(fractions * np.sqrt(size), mode="r", pivoting=True)
+        pivots = np.abs(triangle.diagonal()[:POLES])
+        chosen = order[: np.count_nonzero(pivots > 1e-7 * pivots[0])]
+        poles[run, : len(chosen)] = 1 / size[chosen]
+        mix[run, :, : len(chosen)] = np.linalg.lstsq(fractions[:, chosen], fractions, rcond=None)[0].T
+    mix *= np.sign(z)[..., None]
+    weights = np.einsum("ri,rik->rk", z, mix)
+    return Collapse(*(torch.from_numpy(array).float() for array in (poles, weights, mix)))
+
+
+def beyond_kernels(job: Job) -> str | None:
+    """Why no fused backend can run `job`, if so."""
+    generator, discriminator = job.prior.generator.spec, job.prior.discriminator
+    if job.precision == "fp64":
+        return "only the reference backend computes in fp64"
+    if any(width % 16 for width in generator.widths + (discriminator.spec.widths if discriminator else ())):
+        return "a layer's width is not a multiple of 16"
+    if generator.output_kernel not in (2, 3, 5):
+        return f"the output kernel is {generator.output_kernel} pixels wide, not 2, 3 or 5"
+    if job.keep_optimiser:
+        return "Adam's state for the dense layer does not collapse across restarts"
+    tunes = [name for stage in job.stages for name in ("latent", "dense") if getattr(stage.rates, name)]
+    if "dense" in tunes and "latent" in (tunes if job.chained else tunes[tunes.index("dense") :]):
+        return "the recipe fits the latent vector after tuning the dense layer, which then does not collapse"
+    return None

@@ -1,0 +1,1 @@
+"""Recipes, the restart loop and results."""

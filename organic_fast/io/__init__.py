@@ -1,0 +1,1 @@
+"""OIFITS and image files, saved results and plots."""

@@ -1,0 +1,1 @@
+"""Observations, the stars beside the image, and the likelihood in plain PyTorch."""

@@ -1,0 +1,1 @@
+"""The networks, their files, the source models and training."""
