@@ -37,13 +37,13 @@ def random_prior(npix=32, widths=(32, 16, 16), critic=(16, 32), latent=12, outpu
     """Untrained networks whose batch norms and biases are not at their neutral values."""
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(seed)
-        generator = Generator(GeneratorSpec(npix, latent, widths, slope, output_kernel))
+        generator = Generator(GeneratorSpec(npix, latent, widths, slope, output_kernel, bias=True))
         discriminator = Discriminator(DiscriminatorSpec(npix, critic))
         generator.dense.weight.normal_(0, latent**-0.5)
         for norm in generator.norms:
             norm.weight.uniform_(0.5, 1.5), norm.bias.normal_(0, 0.2)
             norm.running_mean.normal_(0, 0.05), norm.running_var.uniform_(0.05, 0.2)
-        for layer in (*discriminator.convs, discriminator.dense):
+        for layer in (generator.dense, *discriminator.convs, discriminator.dense):
             layer.bias.normal_(0, 0.1)
     return Prior(generator.eval().requires_grad_(False), discriminator.eval().requires_grad_(False), "random")
 

@@ -28,7 +28,7 @@ class Rates:
 
     latent: float = 0.0  # z
     dense: float = 0.0  # W
-    features: float = 0.0  # the offset, which starts at zero
+    features: float = 0.0  # the offset, which starts as the dense layer's bias, or at zero where it has none
     convs: float = 0.0  # the transposed convolutions
     norms: float = 0.0  # batch norm's scales and shifts
     output: float = 0.0  # the output convolution

@@ -29,7 +29,9 @@ class _Run:
         self.generator = copy.deepcopy(backend.job.prior.generator).to(backend.job.device, backend.dtype)
         for norm in self.generator.norms:
             norm.momentum = 0.0  # type: ignore[assignment]  # the prior's statistics stay as they are
-        self.offset = self.generator.dense.weight.new_zeros(self.generator.spec.features)
+        dense = self.generator.dense
+        self.offset = dense.weight.new_zeros(dense.out_features) if dense.bias is None else dense.bias.detach()
+        dense.register_parameter("bias", None)
         self.moments: dict[str, _Moments] = {}
         self.age = 0
         self.begin(run)

@@ -21,7 +21,7 @@ def _check_pattern(npix: int, widths: tuple[int, ...], halvings: int, slope: flo
 class GeneratorSpec:
     """A dense layer; 4x4 transposed convolutions of stride 2, each with batch norm; a convolution to one channel.
 
-    No layer has a bias. Each but the last is followed by a leaky ReLU, and the last by tanh.
+    No convolution has a bias. Each layer but the last is followed by a leaky ReLU, and the last by tanh.
     The defaults are Table 2 of the paper.
     """
 
@@ -31,6 +31,7 @@ class GeneratorSpec:
     slope: float = 0.1
     output_kernel: int = 5
     norm_eps: float = 1e-3
+    bias: bool = False  # of the dense layer; it helps an emulator, whose latent space is searched around zero
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "widths", tuple(self.widths))

@@ -24,7 +24,7 @@ class Generator(nn.Module):
     def __init__(self, spec: GeneratorSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.dense = nn.Linear(spec.latent, spec.features, bias=False)
+        self.dense = nn.Linear(spec.latent, spec.features, bias=spec.bias)
         self.convs = nn.ModuleList(nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(spec.widths))
         self.norms = nn.ModuleList(nn.BatchNorm2d(width, spec.norm_eps, momentum=0.01) for width in spec.widths[1:])
         self.output = nn.Conv2d(spec.widths[-1], 1, spec.output_kernel, bias=False)
