@@ -11,11 +11,19 @@ _HOMES = {
     "Measurements": "physics.observations",
     "Observations": "physics.observations",
     "SPARCO": "physics.sparco",
+    "read_image": "io.images",
+    "read_oifits": "io.oifits",
+    "simulate": "analysis.simulation",
+    "write_oifits": "io.oifits",
 }
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from .analysis.simulation import simulate as simulate
     from .errors import InputError as InputError
+    from .io.images import read_image as read_image
+    from .io.oifits import read_oifits as read_oifits
+    from .io.oifits import write_oifits as write_oifits
     from .physics.observations import Measurements as Measurements
     from .physics.observations import Observations as Observations
     from .physics.sparco import SPARCO as SPARCO

@@ -1,0 +1,59 @@
+"""Observe a FITS image and its stars, on the coverage of real files or on VLTI or CHARA tracks, and write OIFITS."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import refuse_existing
+from .options import add_data, add_sparco, read_data, read_sparco
+
+_PASSED_ON = ("array", "stations", "dec", "hour_angles", "channels", "v2_error", "cp_error", "seed", "noise", "name")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("image", help="FITS image of the environment")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="OIFITS file to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    parser.add_argument("--ps", type=float, metavar="MAS", help="pixel size (default: from the image's header)")
+    parser.add_argument("--plane", type=int, metavar="N", help="the plane of a cube, counted from 0")
+    parser.add_argument("--name", default="simulated", help="target name to write (default %(default)s)")
+    add_sparco(parser)
+    add_data(parser, "--like", "OIFITS files whose coverage and error bars to use, in place of tracks")
+
+    tracks = parser.add_argument_group("tracks")
+    tracks.add_argument("--array", metavar="NAME", help="vlti (default) or chara")
+    tracks.add_argument("--stations", nargs="+", metavar="CONFIG", help="such as: small medium A0-G1-J2-K0")
+    tracks.add_argument("--dec", type=float, metavar="DEG", help="declination of the target")
+    tracks.add_argument(
+        "--hour-angles", nargs="+", type=float, metavar="HOURS", help="when each configuration observes"
+    )
+    tracks.add_argument("--channels", nargs="+", type=float, metavar="METRES", help="wavelengths (default: H band)")
+
+    noise = parser.add_argument_group("noise")
+    noise.add_argument("--v2-error", type=float, metavar="X", help="error bar of every V2")
+    noise.add_argument("--cp-error", type=float, metavar="DEG", help="error bar of every closure phase")
+    noise.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the noise (default %(default)s)")
+    noise.add_argument("--no-noise", dest="noise", action="store_false", help="write the model's exact values")
+
+
+def run(args: Namespace) -> None:
+    star = read_sparco(args)
+    if not args.overwrite:
+        refuse_existing([args.out])
+    if args.files is None and (args.target or args.insname or args.wavelength):
+        raise InputError("--target, --insname and --wavelength select within --like. For tracks, see --channels.")
+
+    from ..io.images import read_image
+    from ..io.oifits import write_oifits
+
+    image = read_image(args.image, args.plane)
+    ps = image.ps if args.ps is None else args.ps
+    if ps is None:
+        raise InputError(f"The header of {args.image} gives no pixel size. Pass --ps, in mas.")
+    like = None if args.files is None else read_data(args)
+
+    from ..analysis.simulation import simulate
+
+    data = simulate(image.pixels, ps, star, like=like, **{name: getattr(args, name) for name in _PASSED_ON})
+    write_oifits(data, args.out, args.overwrite)
+    print(f"{data}\nWrote {args.out}")

@@ -1,0 +1,63 @@
+"""Opening a FITS file that is whole and of bounded size."""
+
+import gzip
+import io
+import threading
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from astropy.io import fits
+from astropy.utils.data import get_readable_fileobj
+from astropy.utils.exceptions import AstropyWarning
+
+from ..errors import InputError
+
+_PIECE = 1 << 22  # bytes
+_WARNING_FILTERS = threading.RLock()  # catch_warnings changes state that all threads share
+
+
+@contextmanager
+def parsing(what: object) -> Iterator[None]:
+    """Turn astropy's many ways of failing on a damaged file into one error, and hush its remarks on style."""
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.simplefilter("ignore", AstropyWarning)
+        try:
+            yield
+        except InputError:
+            raise
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, AssertionError, fits.VerifyError) as error:
+            raise InputError(f"{what} is truncated or damaged ({' '.join(str(error).split())}).") from error
+
+
+def open_fits(path: Path, max_bytes: int, *, padded: bool = True) -> fits.HDUList:
+    """All the HDUs, held in memory. With `padded`, the last must fill its block, or more may have been cut off."""
+    content = _read(path, max_bytes)
+    if not content.startswith(b"SIMPLE"):
+        raise InputError(f"{path} is {'not a FITS file' if content else 'empty'}.")
+    with parsing(path):
+        hdus = fits.open(io.BytesIO(content), lazy_load_hdus=False)
+        last = hdus[-1].fileinfo()
+        end = last["datLoc"] + (last["datSpan"] if padded else hdus[-1].size)
+    if end > len(content):
+        raise InputError(f"{path} is truncated: it has {len(content):,} bytes and its headers promise {end:,}.")
+    if content[end:].strip(b"\0 \t\r\n"):
+        raise InputError(f"{path} is truncated or damaged: what follows its first {end:,} bytes is no whole HDU.")
+    return hdus
+
+
+def _read(path: Path, max_bytes: int) -> bytes:
+    """Unpacked piece by piece, since a small gzip can stand for any size."""
+    content = io.BytesIO()
+    with path.open("rb") as file:
+        try:
+            with get_readable_fileobj(file, encoding="binary") as stream:
+                while piece := stream.read(_PIECE):
+                    if content.tell() + len(piece) > max_bytes:
+                        raise InputError(f"{path} is past the limit of {max_bytes >> 20:,} MiB a file, once unpacked.")
+                    content.write(piece)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path} is truncated or damaged ({error}).") from error
+    return content.getvalue()

@@ -1,0 +1,100 @@
+"""FITS images in FITS orientation: north toward the last row, east toward column 0."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from astropy.io import fits
+from numpy.typing import ArrayLike
+
+from ..errors import InputError, check_integer, check_positive
+from ..files import PathLike, atomic
+from ..physics.units import Array
+from .cards import decode_text as decode_text
+from .cards import encode_text as encode_text
+from .fitsfile import open_fits, parsing
+from .grid import Grid, origin
+from .models import intensity, without_star
+from .sources import Source, find_files
+
+MAX_BYTES = 4 << 30
+
+Cards = Mapping[str, Any]  # keyword -> value, or (value, comment)
+
+
+class Image(NamedTuple):
+    pixels: Array  # (n, n)
+    ps: float | None  # mas; None if the header has no pixel size
+
+
+def image_hdu(
+    array: ArrayLike, ps: float, cards: Cards | None = None, *, name: str | None = None
+) -> fits.PrimaryHDU | fits.ImageHDU:
+    """An image or cube with world coordinates in mas from the star; an extension if it has a `name`.
+
+    Text in `cards` goes through `encode_text`. NaN and infinity, which a card cannot hold, become undefined values.
+    """
+    pixels, ps = np.asarray(array), check_positive("ps", ps)
+    if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "fiub":
+        raise InputError(f"An image or cube is real numbers on 2 or 3 axes, not {pixels.dtype} of {pixels.shape}.")
+    pixels = pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
+    hdu = fits.PrimaryHDU(pixels) if name is None else fits.ImageHDU(pixels, name=name)
+    row, column = origin(*pixels.shape[-2:])
+    for axis, kind, direction, reference, step in ((1, "X", "east", column, -ps), (2, "Y", "north", row, ps)):
+        hdu.header[f"CTYPE{axis}"] = f"{kind}OFFSET", f"offset toward the {direction}"
+        hdu.header[f"CUNIT{axis}"] = "mas"
+        hdu.header[f"CRPIX{axis}"] = reference + 1.0
+        hdu.header[f"CRVAL{axis}"] = 0.0
+        hdu.header[f"CDELT{axis}"] = step
+    for keyword, card in (cards or {}).items():
+        value, comment = card if isinstance(card, tuple) else (card, "")
+        if isinstance(value, str):
+            value = encode_text(value)
+        elif isinstance(value, float | np.floating) and not math.isfinite(value):
+            value = None
+        hdu.header[keyword] = value, comment
+    return hdu
+
+
+def write_image(
+    array: ArrayLike, ps: float, path: PathLike, cards: Cards | None = None, overwrite: bool = False
+) -> None:
+    hdu = image_hdu(array, ps, cards)
+    with atomic(path, overwrite=overwrite) as partial:
+        hdu.writeto(partial)
+
+
+def read_image(path: PathLike, plane: int | None = None) -> Image:
+    """A square image in FITS orientation with the header's reference pixel at the origin, and its pixel size.
+
+    `plane`, counted from zero, chooses among the total-intensity planes of a cube.
+    """
+    file, *others = find_files(path)
+    if others:
+        raise InputError(f"{path} stands for {len(others) + 1} files. Name one image.")
+    data, header = _first_image(file)
+    planes = intensity(data, header)
+    if plane is None and len(planes) > 1:
+        raise InputError(f"{file} holds {len(planes)} images. Choose one with plane= (--plane), counting from 0.")
+    pixels = planes[check_integer("plane", 0 if plane is None else plane, 0, len(planes) - 1)].astype(np.float64)
+    if not np.isfinite(pixels).all():
+        raise InputError(f"{file} holds NaN or infinite pixels. Set them to zero.")
+    with parsing(f"The header of {file}"):
+        grid = Grid.from_header(header, pixels.shape)
+    return Image(grid.reorient(pixels), grid.ps)
+
+
+def read_planes(source: Source) -> Iterator[Array]:
+    """Every total-intensity plane of every file, on the file's own pixels and without the direct starlight."""
+    for file in find_files(source):
+        yield from without_star(*_first_image(file))
+
+
+def _first_image(path: Path) -> tuple[np.ndarray, fits.Header]:
+    with open_fits(path, MAX_BYTES, padded=False) as hdus, parsing(path):
+        for hdu in hdus:
+            if hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape):
+                return hdu.data, hdu.header
+    raise InputError(f"{path} holds no image.")
