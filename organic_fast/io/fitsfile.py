@@ -15,7 +15,6 @@ from astropy.utils.exceptions import AstropyWarning
 
 from ..errors import InputError
 
-_PIECE = 1 << 22  # bytes
 _WARNING_FILTERS = threading.RLock()  # catch_warnings changes state that all threads share
 
 
@@ -49,15 +48,13 @@ def open_fits(path: Path, max_bytes: int, *, padded: bool = True) -> fits.HDULis
 
 
 def _read(path: Path, max_bytes: int) -> bytes:
-    """Unpacked piece by piece, since a small gzip can stand for any size."""
-    content = io.BytesIO()
     with path.open("rb") as file:
         try:
             with get_readable_fileobj(file, encoding="binary") as stream:
-                while piece := stream.read(_PIECE):
-                    if content.tell() + len(piece) > max_bytes:
-                        raise InputError(f"{path} is past the limit of {max_bytes >> 20:,} MiB a file, once unpacked.")
-                    content.write(piece)
+                stream.seek(max_bytes)  # holds nothing in memory, whatever size a small gzip stands for
+                if stream.read(1):
+                    raise InputError(f"{path} is past the limit of {max_bytes >> 20:,} MiB a file, once unpacked.")
+                stream.seek(0)
+                return stream.read()
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path} is truncated or damaged ({error}).") from error
-    return content.getvalue()

@@ -54,7 +54,9 @@ def image_hdu(
             value = encode_text(value)
         elif isinstance(value, float | np.floating) and not math.isfinite(value):
             value = None
-        hdu.header[keyword] = value, comment
+        # A comment gives way to its value: astropy would cut it too, but with a warning.
+        used = max(len(fits.Card(keyword, value).image.rstrip()), 30)
+        hdu.header[keyword] = value, comment[: max(77 - used, 0)]
     return hdu
 
 

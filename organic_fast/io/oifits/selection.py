@@ -40,8 +40,8 @@ def select(
     masks = []
     for table in tables:
         mask = np.repeat(_rows(table, star), len(table.channels), axis=1)
-        reasons = {
-            "from other instruments": np.bool_(table.insname not in instruments),
+        reasons: dict[str, Mask] = {
+            "from other instruments": np.array(table.insname not in instruments),
             "outside the wavelength range": (table.channels < low) | (table.channels > high),
             **table.faults(),
         }
@@ -62,7 +62,7 @@ def wavelength_range(wavelength: Wavelength) -> tuple[float, float]:
     """The bounds in metres, widened by the rounding of float32. `None` leaves an end open."""
     if wavelength is None:
         return 0.0, math.inf
-    if np.shape(wavelength) != (2,):
+    if np.array(wavelength, dtype=object).shape != (2,):
         raise InputError(f"wavelength must be (min, max) in metres, not {wavelength!r}.")
     low, high = (
         unset if end is None or end == unset else check_wavelength(end)

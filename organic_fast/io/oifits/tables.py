@@ -117,9 +117,9 @@ def read_tables(hdus: fits.HDUList, file: str = "the file") -> list[Table]:
         names = [hdu.name.upper() for hdu in hdus]
         targets: dict[float, set[Entry]] = {}
         for _, _, columns in tables("OI_TARGET"):
-            positions = columns.scalars("RAEP0").tolist(), columns.scalars("DECEP0").tolist()
-            for number, *entry in zip(columns.scalars("TARGET_ID"), columns.text("TARGET"), *positions, strict=True):
-                targets.setdefault(number, set()).add(Entry.of(*entry))
+            numbers, ra, dec = (columns.scalars(name).tolist() for name in ("TARGET_ID", "RAEP0", "DECEP0"))
+            for number, entry in zip(numbers, map(Entry.of, columns.text("TARGET"), ra, dec), strict=True):
+                targets.setdefault(number, set()).add(entry)
         instruments: dict[str, list[Array]] = {}
         for _, _, columns in tables("OI_WAVELENGTH"):
             instruments.setdefault(columns.insname, []).append(_channels(columns))
