@@ -1,0 +1,73 @@
+"""Small OIFITS files built without the package's writer, and chi2 on observations."""
+
+import numpy as np
+import torch
+from astropy.io import fits
+from astropy.table import Table
+
+from organic_fast.physics.likelihood import Geometry, PlainLikelihood
+from organic_fast.physics.sparco import NO_STAR
+
+WAVES = (1.5e-6, 1.6e-6, 1.7e-6)
+
+
+def table(name, columns, **cards):
+    """Columns given as None are left out."""
+    hdu = fits.table_to_hdu(Table({key: value for key, value in columns.items() if value is not None}))
+    hdu.header.update(EXTNAME=name, **cards)
+    return hdu
+
+
+def targets(*rows):
+    """Each row is (name, ra, dec); ids count from 1."""
+    names, ra, dec = zip(*rows, strict=True)
+    return table("OI_TARGET", {"TARGET_ID": np.arange(len(rows)) + 1, "TARGET": names, "RAEP0": ra, "DECEP0": dec})
+
+
+def wavelengths(waves=WAVES, insname="INS"):
+    return table("OI_WAVELENGTH", {"EFF_WAVE": np.array(waves, np.float32)}, INSNAME=insname)
+
+
+def _data(name, value, coordinates, rows, channels, insname, changes):
+    random = np.random.default_rng(rows)
+    columns = {
+        "TARGET_ID": np.ones(rows, np.int16),
+        value[0]: random.uniform(0.1, 0.9, (rows, channels)),
+        value[1]: np.full((rows, channels), 0.05),
+        **{key: random.uniform(-50, 50, rows) for key in coordinates},
+        "FLAG": np.zeros((rows, channels), bool),
+    }
+    return table(name, columns | changes, INSNAME=insname)
+
+
+def vis2(rows=4, channels=3, insname="INS", **changes):
+    return _data("OI_VIS2", ("VIS2DATA", "VIS2ERR"), ("UCOORD", "VCOORD"), rows, channels, insname, changes)
+
+
+def t3(rows=2, channels=3, insname="INS", **changes):
+    coordinates = ("U1COORD", "V1COORD", "U2COORD", "V2COORD")
+    return _data("OI_T3", ("T3PHI", "T3PHIERR"), coordinates, rows, channels, insname, changes)
+
+
+def save(path, *hdus, stars=(("Star", 10.0, -20.0),), waves=WAVES):
+    """With no tables given, the file holds 12 V2 and 6 closure phases."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    fits.HDUList([fits.PrimaryHDU(), targets(*stars), wavelengths(waves), *(hdus or (vis2(), t3()))]).writeto(path)
+    return path
+
+
+def chi2_terms(data, image, ps, star=NO_STAR, squared=False):
+    """The terms of the V2 and of the closure phases, for an image in FITS orientation."""
+    model = PlainLikelihood(Geometry(data, len(image), ps, use_low_cp_approx=squared), torch.float64)
+    flux = torch.from_numpy(np.array(image[:, ::-1], dtype=np.float64))
+    terms = model.terms(flux, model.stars(torch.tensor(star.values(), dtype=torch.float64))).numpy()
+    return terms[: data.n_v2], terms[data.n_v2 :]
+
+
+def assert_same_points(read, data, wave_rtol=0.0):
+    """Values pass through degrees and uv through metres, which each cost a rounding."""
+    for ours, theirs in ((read.v2, data.v2), (read.cp, data.cp)):
+        np.testing.assert_allclose(ours.value, theirs.value, rtol=1e-15)
+        np.testing.assert_allclose(ours.error, theirs.error, rtol=1e-15)
+        np.testing.assert_allclose(ours.wave, theirs.wave, rtol=wave_rtol)
+        np.testing.assert_allclose(ours.uv, theirs.uv, rtol=1e-15 + wave_rtol)
