@@ -1,0 +1,157 @@
+"""Keras' Adam, for each group of parameters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ...physics.sparco import FRACTIONS, PARAMETERS
+from ..interface import MAX_STAR_FLUX, Stage
+from .launch import Launch, Memory, cdiv
+from .schedule import BETA2, EPS, GAIN1, GAIN2, PENALTY, RATE, group_rates
+from .settings import tile
+
+_FRACTION_BITS = sum(1 << PARAMETERS.index(name) for name in FRACTIONS)
+
+
+@triton.jit
+def advance_moments(
+    grad: tl.tensor, at: tl.tensor, inside: tl.tensor,
+    m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor,
+) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
+    """Update the moments in place, and return m and sqrt(v). Load any other value to be overwritten before this."""
+    m = tl.load(m_ptr + at, inside, 0.0)
+    m += (grad - m) * tl.load(now_ptr + GAIN1)
+    v = tl.load(v_ptr + at, inside, 0.0) * tl.load(now_ptr + BETA2) + grad * grad * tl.load(now_ptr + GAIN2)
+    peak = v
+    if peak_ptr is not None:
+        peak = tl.maximum(tl.load(peak_ptr + at, inside, 0.0), v)
+    tl.debug_barrier()  # several warps may hold one element, and all must read it before any writes it
+    tl.store(m_ptr + at, m, inside)
+    tl.store(v_ptr + at, v, inside)
+    if peak_ptr is not None:
+        tl.store(peak_ptr + at, peak, inside)
+    return m, tl.sqrt(peak)
+
+
+@triton.jit
+def descend(
+    w: tl.tensor, grad: tl.tensor, rate: tl.tensor, at: tl.tensor, inside: tl.tensor,
+    m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor,
+) -> tl.tensor:  # fmt: skip
+    """`w` after one step."""
+    m, root = advance_moments(grad, at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
+    return w - rate * (m / (root + tl.load(now_ptr + EPS)))
+
+
+@triton.jit(do_not_specialize=["slot"])
+def adam_bwd(
+    grad_ptr: tl.tensor, w_ptr: tl.tensor, plus_ptr: tl.tensor, operand_ptr: tl.tensor,
+    m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor, slot: tl.tensor, size: tl.tensor,
+    PENALISED: tl.constexpr, BLOCK_M: tl.constexpr,
+) -> None:  # fmt: skip
+    """Twin of the reference's `_update`."""
+    at = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
+    inside = at < size
+    w, grad = tl.load(w_ptr + at, inside, 0.0), tl.load(grad_ptr + at, inside, 0.0)
+    if PENALISED:
+        grad += w * tl.load(now_ptr + PENALTY)
+    w = descend(w, grad, tl.load(now_ptr + slot), at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
+    tl.store(w_ptr + at, w, inside)
+    if plus_ptr is not None:
+        w += tl.load(plus_ptr + at, inside, 0.0)
+    if operand_ptr is not None:
+        tl.store(operand_ptr + at, w.to(operand_ptr.dtype.element_ty), inside)
+
+
+@triton.jit
+def sparco_adam_bwd(
+    grad_ptr: tl.tensor, sparco_ptr: tl.tensor,
+    m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor,
+    SLOT: tl.constexpr, VALUES: tl.constexpr, STRIDE: tl.constexpr, FRACTION_BITS: tl.constexpr, LIMIT: tl.constexpr,
+) -> None:  # fmt: skip
+    """Twin of the reference's `_update` for the SPARCO values, which are float64, with their projection."""
+    run = tl.program_id(0).to(tl.int64)
+    i = tl.arange(0, STRIDE)
+    at, inside = run * VALUES + i, i < VALUES
+    rate = tl.load(now_ptr + SLOT + i, inside, 0.0)
+    grad = tl.load(grad_ptr + run * STRIDE + i, inside, 0.0)
+    old = tl.load(sparco_ptr + at, inside, 0.0)
+    new = descend(old, grad, rate, at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
+
+    fraction = (tl.full((STRIDE,), FRACTION_BITS, tl.int32) >> i) % 2 == 1
+    free = fraction & (rate != 0)
+    new = tl.where(free & (new < 0), 0.0, new)
+    room = tl.maximum(tl.full((), LIMIT, tl.float64) - tl.sum(tl.where(fraction & (rate == 0), old, 0.0), 0), 0.0)
+    taken = tl.sum(tl.where(free, new, 0.0), 0)
+    if taken > room:
+        new = tl.where(free, new * (room / taken), new)
+    tl.store(sparco_ptr + at, new, inside & (rate != 0))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that decides which launches make a step. Numbers reach the kernels through the `Schedule`."""
+
+    groups: frozenset[str]
+    norm: str
+    log_data: bool
+    amsgrad: bool
+    critic: bool  # some run's mu is above zero
+
+    @classmethod
+    def of(cls, stage: Stage, critic: bool) -> "Plan":
+        return cls(frozenset(group_rates(stage)), stage.norm, stage.log_data, stage.amsgrad, critic)
+
+
+class Adam:
+    """Holds moments for just the groups that some stage tunes."""
+
+    def __init__(self, memory: Memory, stages: Iterable[Stage], now: Tensor) -> None:
+        self.memory, self.now = memory, now
+        self.moments: dict[int, list[Tensor]] = {}  # by the address of the parameters
+        self.kinds: dict[str, int] = {}  # how many moments each tuned group has
+        for stage in stages:
+            for group in group_rates(stage):
+                self.kinds[group] = max(self.kinds.get(group, 0), 3 if stage.amsgrad else 2)
+
+    def tunes(self, group: str) -> bool:
+        return group in self.kinds
+
+    def covers(self, plan: Plan) -> bool:
+        return all(self.kinds.get(group, 0) >= (3 if plan.amsgrad else 2) for group in plan.groups)
+
+    def track(self, group: str, values: Tensor) -> Tensor:
+        """Make room for the moments of `values`, and return `values`."""
+        self.moments[values.data_ptr()] = [self.memory.empty(*values.shape) for _ in range(self.kinds.get(group, 0))]
+        return values
+
+    def reset(self) -> None:
+        for moments in self.moments.values():
+            for moment in moments:
+                moment.zero_()
+
+    def state(self, values: Tensor, plan: Plan) -> tuple[Tensor | None, ...]:
+        """A kernel's `m_ptr, v_ptr, peak_ptr, now_ptr`."""
+        m, v, *peak = self.moments[values.data_ptr()]
+        return m, v, peak[0] if plan.amsgrad else None, self.now
+
+    def update(
+        self, plan: Plan, group: str, values: Tensor, grad: Tensor, operand: Tensor | None = None,
+        plus: Tensor | None = None,
+    ) -> Launch:  # fmt: skip
+        """One step of `values`, after which `operand` is `values + plus` in the convolutions' precision."""
+        t, size = tile("elementwise"), values.numel()
+        return Launch(
+            adam_bwd, (cdiv(size, t.m),), grad, values, plus, operand, *self.state(values, plan), RATE[group], size,
+            PENALISED=group == "latent", **t.options,
+        )  # fmt: skip
+
+    def update_sparco(self, plan: Plan, sparco: Tensor, grad: Tensor) -> Launch:
+        return Launch(
+            sparco_adam_bwd, (len(sparco),), grad, sparco, *self.state(sparco, plan),
+            SLOT=RATE["sparco"], VALUES=len(PARAMETERS), STRIDE=grad.stride(0), FRACTION_BITS=_FRACTION_BITS,
+            LIMIT=MAX_STAR_FLUX, num_warps=1,
+        )  # fmt: skip
