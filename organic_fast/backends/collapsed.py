@@ -19,6 +19,7 @@ import torch
 from scipy.linalg import qr
 from torch import Tensor
 
+from ..prior.prior import Prior
 from .interface import Job
 
 POLES = 8
@@ -40,7 +41,7 @@ def collapse(latents: Tensor) -> Collapse:
     poles, mix = np.ones((len(z), POLES)), np.zeros((*z.shape, POLES))
     for run, size in enumerate(np.nan_to_num(np.abs(z), posinf=0)):
         fractions = (_PROBES + 1) * size / (_PROBES * size + 1)  # scaled to be at most about 1 at every s
-        triangle, order = qr(fractions * np.sqrt(size), mode="r", pivoting=True)
+        triangle, order = qr(fractions, mode="r", pivoting=True)
         pivots = np.abs(triangle.diagonal()[:POLES])
         chosen = order[: np.count_nonzero(pivots > 1e-7 * pivots[0])]
         poles[run, : len(chosen)] = 1 / size[chosen]
@@ -50,18 +51,22 @@ def collapse(latents: Tensor) -> Collapse:
     return Collapse(*(torch.from_numpy(array).float() for array in (poles, weights, mix)))
 
 
-def beyond_kernels(job: Job) -> str | None:
-    """Why no fused backend can run `job`, if so."""
-    generator, discriminator = job.prior.generator.spec, job.prior.discriminator
-    if job.precision == "fp64":
-        return "only the reference backend computes in fp64"
+def unsuited_networks(prior: Prior) -> str | None:
+    generator, discriminator = prior.generator.spec, prior.discriminator
     if any(width % 16 for width in generator.widths + (discriminator.spec.widths if discriminator else ())):
         return "a layer's width is not a multiple of 16"
     if generator.output_kernel not in (2, 3, 5):
         return f"the output kernel is {generator.output_kernel} pixels wide, not 2, 3 or 5"
+    return None
+
+
+def beyond_kernels(job: Job) -> str | None:
+    """Why no fused backend can run `job`, if so."""
+    if job.precision == "fp64":
+        return "only the reference backend computes in fp64"
     if job.keep_optimiser:
         return "Adam's state for the dense layer does not collapse across restarts"
     tunes = [name for stage in job.stages for name in ("latent", "dense") if getattr(stage.rates, name)]
     if "dense" in tunes and "latent" in (tunes if job.chained else tunes[tunes.index("dense") :]):
         return "the recipe fits the latent vector after tuning the dense layer, which then does not collapse"
-    return None
+    return unsuited_networks(job.prior)

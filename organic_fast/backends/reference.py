@@ -26,9 +26,7 @@ class _Run:
 
     def __init__(self, backend: "ReferenceBackend", run: Runs) -> None:
         self.backend = backend
-        self.generator = copy.deepcopy(backend.job.prior.generator).to(backend.job.device, backend.dtype)
-        for norm in self.generator.norms:
-            norm.momentum = 0.0  # type: ignore[assignment]  # the prior's statistics stay as they are
+        self.generator = copy.deepcopy(backend.job.prior.generator).to(backend.job.device, backend.dtype).eval()
         dense = self.generator.dense
         self.offset = dense.weight.new_zeros(dense.out_features) if dense.bias is None else dense.bias.detach()
         dense.register_parameter("bias", None)
@@ -43,8 +41,8 @@ class _Run:
         self.mu, self.key, self.steps_taken = float(run.mu[0]), run.keys, 0
 
     def flux(self, norm: str) -> Tensor:
-        self.generator.train(norm == "image")
-        return torch.sigmoid(self.generator.logits((self.generator.dense(self.z) + self.offset)[None]))[0]
+        features = self.generator.dense(self.z) + self.offset
+        return torch.sigmoid(self.generator.logits(features[None], own_statistics=norm == "image"))[0]
 
     def _tuned(self, stage: Stage) -> dict[str, tuple[Tensor, float | Tensor]]:
         """The parameters that `stage` tunes, each with its rate."""

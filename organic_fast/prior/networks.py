@@ -1,6 +1,8 @@
 """The generator and the discriminator in plain PyTorch. Images are (batch, n, n) in generator orientation."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -26,16 +28,22 @@ class Generator(nn.Module):
         self.spec = spec
         self.dense = nn.Linear(spec.latent, spec.features, bias=spec.bias)
         self.convs = nn.ModuleList(nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(spec.widths))
-        self.norms = nn.ModuleList(nn.BatchNorm2d(width, spec.norm_eps, momentum=0.01) for width in spec.widths[1:])
+        norms = nn.ModuleList(nn.BatchNorm2d(width, spec.norm_eps, momentum=0.01) for width in spec.widths[1:])
+        self.norms = cast(Sequence[nn.BatchNorm2d], norms)
         self.output = nn.Conv2d(spec.widths[-1], 1, spec.output_kernel, bias=False)
         _initialise(self)
 
-    def logits(self, features: Tensor) -> Tensor:
-        """From the dense layer's output to the logit of the flux: flux = sigmoid(logit) = (G + 1) / 2."""
+    def logits(self, features: Tensor, own_statistics: bool = False) -> Tensor:
+        """From the dense layer's output to the logit of the flux: flux = sigmoid(logit) = (G + 1) / 2.
+
+        With `own_statistics`, batch norm takes each image's own, as it does in the paper's reconstruction.
+        """
         spec = self.spec
         x = F.leaky_relu(features, spec.slope).unflatten(1, (spec.base, spec.base, -1)).permute(0, 3, 1, 2)
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = F.leaky_relu(norm(conv(x)), spec.slope)
+            x = conv(x)
+            x = F.group_norm(x, x.shape[1], norm.weight, norm.bias, spec.norm_eps) if own_statistics else norm(x)
+            x = F.leaky_relu(x, spec.slope)
         # Keras' "same" puts an even kernel's extra padding after the image.
         k = spec.output_kernel
         x = F.conv2d(x, self.output.weight, padding=k // 2)

@@ -1,0 +1,154 @@
+// The networks' side of the Python module; backends/cpu/ is its only caller.
+#pragma once
+
+#include <pybind11/stl.h>
+
+#include "bind_likelihood.h"
+#include "step.h"
+
+namespace organic {
+
+inline void check_widths(int npix, const std::vector<int>& widths, int halvings) {
+    require(halvings >= 1 && halvings <= 8 && npix >= 2 && npix <= 1024 && npix % (1 << halvings) == 0,
+            "npix does not suit the number of layers");
+    for (int width : widths) require(width > 0 && width <= 4096 && width % 16 == 0, "widths must be multiples of 16");
+}
+
+// From a GeneratorSpec.
+inline GeneratorShape make_shape(py::handle spec) {
+    const GeneratorShape shape{spec.attr("npix").cast<int>(), spec.attr("widths").cast<std::vector<int>>(),
+                               spec.attr("slope").cast<float>(), spec.attr("norm_eps").cast<float>(),
+                               spec.attr("output_kernel").cast<int>()};
+    check_widths(shape.npix, shape.widths, shape.depth());
+    require(shape.output_kernel == 2 || shape.output_kernel == 3 || shape.output_kernel == 5,
+            "output_kernel must be 2, 3 or 5");
+    return shape;
+}
+
+// From (DiscriminatorSpec, first, convs, biases, dense, dense_bias).
+inline DiscriminatorWeights make_discriminator(int npix, const py::tuple& given) {
+    DiscriminatorWeights w{};
+    w.widths = given[0].attr("widths").cast<std::vector<int>>(), w.slope = given[0].attr("slope").cast<float>();
+    const int depth = w.widths.size();
+    check_widths(npix, w.widths, depth);
+    w.first = input(given[1], "first", {3, 3, w.widths[0]});
+    const py::tuple convs = given[2];
+    for (int l = 1; l < depth; ++l)
+        w.convs.push_back(input(convs[l - 1], "convs", {strided_weight_count(w.widths[l], w.widths[l - 1])}));
+    w.biases = input(given[3], "biases", {std::accumulate(w.widths.begin(), w.widths.end(), 0)});
+    w.dense = input(given[4], "dense", {(Index(npix) * npix >> 2 * depth) * w.widths.back()});
+    w.dense_bias = given[5].cast<float>();
+    return w;
+}
+
+inline void read_weights(const GeneratorShape& shape, const py::dict& given, Run& run) {
+    run.convs = parameters(given["convs"], "convs", shape.conv_at(shape.depth() + 1));
+    run.norms = parameters(given["norms"], "norms", shape.norm_at(shape.depth() + 1));
+    run.output = parameters(given["output"], "output", shape.output_count());
+}
+
+inline Run make_run(const Stepper& stepper, const py::dict& given) {
+    const Model& model = stepper.model;
+    const Geometry& geometry = stepper.likelihood.geometry;
+    Run run{};
+    read_weights(model.shape, given, run);
+    run.latent = parameters(given["latent"], "latent", round_up(model.latent, 16));
+    run.features = parameters(given["features"], "features", model.shape.features());
+    run.sparco = parameters(given["sparco"], "sparco", SPARCO_SIZE);
+    if (given.contains("collapse")) run.collapse = input(given["collapse"], "collapse", {2, POLES});
+    if (given.contains("sums")) run.sums = output(given["sums"], "sums", {POLES, model.shape.features()});
+    run.disc = input(given["disc"], "disc", {geometry.samples()});
+    run.weights = input(given["weights"], "weights", {geometry.points()});
+    run.mu = *input(given["mu"], "mu", {1});
+    require(run.mu == 0 || model.discriminator, "mu needs a discriminator");
+    return run;
+}
+
+// From a backends.interface.Stage.
+inline Stage make_stage(py::handle given, float max_star_flux) {
+    const auto number = [](py::handle owner, const char* name) { return owner.attr(name).cast<double>(); };
+    const py::object rates = given.attr("rates");
+    const double beta1 = number(given, "beta1"), beta2 = number(given, "beta2");
+    Stage stage{};
+    stage.latent = number(rates, "latent"), stage.features = number(rates, "features") + number(rates, "dense");
+    stage.convs = number(rates, "convs"), stage.norms = number(rates, "norms"), stage.output = number(rates, "output");
+    const auto sparco = given.attr("sparco_rates")().cast<std::array<float, DBKG + 1>>();
+    std::copy(sparco.begin(), sparco.end(), stage.sparco.begin());
+    stage.optimiser = {float(beta1), float(1 - beta1), float(beta2), float(1 - beta2), float(number(given, "eps"))};
+    stage.own_statistics = given.attr("norm").cast<std::string>() == "image";
+    stage.log_data = given.attr("log_data").cast<bool>();
+    stage.latent_penalty = number(given, "latent_penalty"), stage.max_star_flux = max_star_flux;
+    return stage;
+}
+
+// The gradient of the summed binary cross-entropy between each image and its target. The weights' gradients are added
+// to their first moments, and `features` is replaced by its own. `flux` gets the images. `statistics` may be None.
+inline void regress(Generator& generator, const py::dict& weights, py::handle statistics, py::handle features,
+                    py::handle targets, py::handle flux) {
+    const GeneratorShape& shape = generator.shape;
+    const Index count = py::len(features), n = shape.npix;
+    Run run{};
+    read_weights(shape, weights, run);
+    const float* stored = statistics.is_none() ? nullptr : input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
+    const float* target = input(targets, "targets", {count, n, n});
+    float *h = output(features, "features", {count, shape.features()}), *image = output(flux, "flux", {count, n, n});
+    const py::gil_scoped_release release;
+    Team team(1);
+    const auto add = [](const Parameters& p) { return Adam{p, {1, 1, 0, 0, 1}, 0}; };
+    for (Index i = 0; i < count; ++i, h += shape.features(), image += n * n, target += n * n) {
+        generator.forward(team, h, run.convs.value, run.norms.value, run.output.value, stored, image);
+        const Stored* g = generator.backward(
+            team, [&](Index pixel, Index left) { return load_some(image + pixel, left) - load_some(target + pixel, left); },
+            add(run.convs), add(run.norms), add(run.output));
+        for (Index j = 0; j < shape.features(); j += LANES) store(h + j, load(g + j));
+    }
+}
+
+inline void bind_networks(py::module_& module) {
+    py::class_<Model>(module, "Model", py::module_local())
+        .def(py::init([](py::handle spec, py::handle dense, py::handle statistics, const std::optional<py::tuple>& critic) {
+                 Model model{make_shape(spec), spec.attr("latent").cast<int>(), nullptr, nullptr, {}};
+                 const GeneratorShape& shape = model.shape;
+                 require(model.latent > 0, "latent must be positive");
+                 model.dense = input(dense, "dense", {ceil_div(shape.features(), 64), model.latent, 64});
+                 model.statistics = input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
+                 if (critic) model.discriminator = make_discriminator(shape.npix, *critic);
+                 return model;
+             }),
+             py::keep_alive<1, 3>(), py::keep_alive<1, 4>(), py::keep_alive<1, 5>());
+
+    py::class_<Stepper>(module, "Stepper", py::module_local())
+        .def(py::init([](const Model& model, const Geometry& geometry) {
+                 require(model.shape.npix == geometry.fourier.npix, "the model and the geometry differ in npix");
+                 return new Stepper(model, geometry);
+             }),
+             py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+        .def("render", [](Stepper& self, int threads, const py::dict& state, bool own_statistics, py::handle flux) {
+            const Run run = make_run(self, state);
+            float* out = output(flux, "flux", {self.model.shape.npix, self.model.shape.npix});
+            const py::gil_scoped_release release;
+            Team team(checked_threads(threads));
+            self.render(team, run, own_statistics, out);
+        })
+        .def("advance", [](Stepper& self, int threads, const py::dict& state, py::handle settings, float max_star_flux,
+                           py::handle scales, py::handle masks, py::handle losses) {
+            const Run run = make_run(self, state);
+            const Stage stage = make_stage(settings, max_star_flux);
+            const Index count = py::len(scales);
+            Index mask_size = 0;
+            if (run.mu != 0)
+                for (int width : self.model.discriminator->widths) mask_size += width;
+            const float *scale = input(scales, "scales", {count});
+            const float* mask = mask_size ? input(masks, "masks", {count, mask_size}) : nullptr;
+            float* out = output(losses, "losses", {count, 2});
+            const py::gil_scoped_release release;
+            Team team(checked_threads(threads));
+            self.advance(team, run, stage, count, scale, mask, mask_size, out);
+        });
+
+    py::class_<Generator>(module, "Generator", py::module_local())
+        .def(py::init([](py::handle spec) { return new Generator(make_shape(spec)); }))
+        .def("regress", regress);
+}
+
+}  // namespace organic

@@ -1,0 +1,162 @@
+// Whole steps of one run, with no allocation after the first. The twin is reference._Run.advance.
+#pragma once
+
+#include <optional>
+
+#include "discriminator.h"
+#include "generator.h"
+#include "likelihood.h"
+
+namespace organic {
+
+constexpr int POLES = 8;  // as in backends/collapsed.py
+
+// The prior. Any number of threads may share it.
+struct Model {
+    GeneratorShape shape;
+    int latent;
+    const float* dense;       // (features / 64, latent, 64)
+    const float* statistics;  // batch norm's stored means and variances
+    std::optional<DiscriminatorWeights> discriminator;
+};
+
+struct Run {
+    Parameters latent, features, convs, norms, output, sparco;
+    const float* collapse;  // (2, POLES) poles and weights if the dense layer is tuned, else null
+    float* sums;            // (POLES, features) for a chain, else null
+    const float* disc;      // (samples,)
+    const float* weights;   // (points,), summing to 1
+    float mu;
+};
+
+struct Stage {
+    float latent, features, convs, norms, output;  // learning rates; `features` also serves the dense layer
+    std::array<float, SPARCO_SIZE> sparco;
+    Optimiser optimiser;
+    bool own_statistics, log_data;
+    float latent_penalty, max_star_flux;
+};
+
+// The working memory of one team. It serves one run at a time.
+class Stepper {
+  public:
+    const Model& model;
+    Likelihood likelihood;
+
+    Stepper(const Model& model, const Geometry& geometry)
+        : model(model), likelihood(geometry), generator(model.shape), flux(model.shape.pixels()), of_flux(flux.size()),
+          of_latent(round_up(model.latent, 16)) {
+        if (model.discriminator) discriminator.emplace(model.shape.npix, *model.discriminator);
+    }
+
+    void render(Team& team, const Run& run, bool own_statistics, float* out) {
+        generator.forward(team, run.features.value, run.convs.value, run.norms.value, run.output.value,
+                          own_statistics ? nullptr : model.statistics, out);
+    }
+
+    // scales is (count,), masks (count, mask_size) and losses (count, 2).
+    void advance(Team& team, const Run& run, const Stage& stage, Index count, const float* scales, const float* masks,
+                 Index mask_size, float* losses) {
+        likelihood.set_disc(run.disc);
+        for (Index i = 0; i < count; ++i) {
+            const auto adam = [&](const Parameters& p, float rate) { return Adam{p, stage.optimiser, rate * scales[i]}; };
+            if (i == 0 || run.sparco.tuned()) likelihood.set_stars(team, run.sparco.value);
+            render(team, run, stage.own_statistics, flux.data());
+            const float fdata = losses[2 * i] = likelihood.evaluate(team, flux.data(), run.weights);
+            float of_sparco[SPARCO_SIZE];
+            likelihood.gradient(team, stage.log_data ? 1 / fdata : 1, of_flux.data(), run.sparco.tuned() ? of_sparco : nullptr);
+            losses[2 * i + 1] = run.mu == 0 ? 0 : discriminator->regularise(team, generator.scratch, flux.data(),
+                                                                            masks + i * mask_size, run.mu, of_flux.data());
+            const Stored* of_features = generator.backward(
+                team,
+                [&](Index pixel, Index n) {
+                    const Vec f = load_some(&flux[pixel], n);
+                    return load_some(&of_flux[pixel], n) * f * (1 - f);
+                },
+                adam(run.convs, stage.convs), adam(run.norms, stage.norms), adam(run.output, stage.output));
+
+            if (run.latent.tuned()) move_latent(team, run, of_features, stage.latent_penalty, adam(run.latent, stage.latent));
+            if (run.features.tuned()) move_features(team, run, of_features, adam(run.features, stage.features));
+            if (run.sparco.tuned()) move_stars(of_sparco, stage, adam(run.sparco, 1));
+        }
+    }
+
+  private:
+    static constexpr int BLOCK = 64, VECTORS = BLOCK / LANES, GROUP = 32;  // GROUP blocks share a partial sum
+
+    void move_features(Team& team, const Run& run, const Stored* g, const Adam& adam) const {
+        const Index count = model.shape.features();
+        team.split(count / LANES, [&, adam](Index begin, Index end, int) {
+            for (Index i = begin * LANES; i < end * LANES; i += LANES) {
+                if (!run.collapse) {
+                    adam(i, load(g + i));
+                    continue;
+                }
+                const auto [m, root] = adam.moments(i, load(g + i));
+                Vec h = load(adam.p.value + i);
+                UNROLL for (int k = 0; k < POLES; ++k) {
+                    const Vec term = m * adam.rate / (root + run.collapse[k] * adam.o.eps);
+                    h -= term * run.collapse[POLES + k];
+                    if (run.sums) store(run.sums + k * count + i, load(run.sums + k * count + i) + term);
+                }
+                store(adam.p.value + i, h);
+            }
+        });
+    }
+
+    // The features are linear in z, so they follow each change of it and are never recomputed.
+    void move_latent(Team& team, const Run& run, const Stored* g, float penalty, const Adam& adam) {
+        const Index latent = model.latent, count = model.shape.features();
+        const Index blocks = ceil_div(count, BLOCK), groups = ceil_div(blocks, GROUP);
+        generator.scratch.reserve(team, groups * latent * LANES, 0);
+        float* partial = generator.scratch.shared.data();
+        team.each(groups, [&](Index group) {
+            float* out = partial + group * latent * LANES;
+            std::fill_n(out, latent * LANES, 0.f);
+            for (Index block = group * GROUP; block < std::min(blocks, (group + 1) * GROUP); ++block) {
+                Vec gs[VECTORS];
+                UNROLL for (int j = 0; j < VECTORS; ++j)
+                    gs[j] = block * BLOCK + j * LANES < count ? load(g + block * BLOCK + j * LANES) : Vec{};
+                for (Index k = 0; k < latent; ++k) {
+                    Vec total = load(out + k * LANES);
+                    UNROLL for (int j = 0; j < VECTORS; ++j)
+                        total += gs[j] * load(model.dense + (block * latent + k) * BLOCK + j * LANES);
+                    store(out + k * LANES, total);
+                }
+            }
+        });
+        float* z = adam.p.value;
+        for (Index k = 0; k < latent; ++k) {
+            Vec total{};
+            for (Index group = 0; group < groups; ++group) total += load(partial + (group * latent + k) * LANES);
+            of_latent[k] = sum(total) + penalty * z[k];
+        }
+        for (Index k = 0; k < latent; k += LANES) {
+            const Vec step = adam.step(k, load(&of_latent[k]));
+            store(z + k, load(z + k) - step), store(&of_latent[k], step);
+        }
+        team.split(blocks, [&](Index begin, Index end, int) {
+            for (Index block = end - 1; block >= begin; --block) {  // backward, to start on weights still in cache
+                Vec change[VECTORS] = {};
+                for (Index k = 0; k < latent; ++k)
+                    UNROLL for (int j = 0; j < VECTORS; ++j)
+                        change[j] += of_latent[k] * load(model.dense + (block * latent + k) * BLOCK + j * LANES);
+                float* h = run.features.value + block * BLOCK;
+                UNROLL for (int j = 0; j < VECTORS; ++j)
+                    if (block * BLOCK + j * LANES < count) store(h + j * LANES, load(h + j * LANES) - change[j]);
+            }
+        });
+    }
+
+    static void move_stars(const float* g, const Stage& stage, const Adam& adam) {
+        for (int i = 0; i < SPARCO_SIZE; i += LANES)
+            store(adam.p.value + i, load(adam.p.value + i) - adam.step(i, load(g + i)) * load(&stage.sparco[i]));
+        limit_fractions(adam.p.value, stage.sparco.data(), stage.max_star_flux);
+    }
+
+    Generator generator;
+    std::optional<Discriminator> discriminator;
+    Buffer<> flux, of_flux, of_latent;
+};
+
+}  // namespace organic

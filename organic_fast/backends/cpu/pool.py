@@ -1,0 +1,55 @@
+"""Sharing the cores among independent pieces of work."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
+
+import torch
+
+Worker = TypeVar("Worker")
+
+_LARGEST_TEAM = 8  # a step's phases are too short to keep more threads busy
+
+
+class Pool(Generic[Worker]):
+    """C++ workers, each made when first needed and used by one thread at a time. torch's thread count sets the cores."""
+
+    def __init__(self, make: Callable[[], Worker]) -> None:
+        self.threads = torch.get_num_threads()
+        self._make = make
+        self._idle: SimpleQueue[Worker] = SimpleQueue()
+
+    def map(self, work: Callable[[Worker, int, int], object], count: int, *, teams: bool = True) -> None:
+        """Call `work(worker, threads, i)` for each i below `count`.
+
+        Each core takes items of its own, which is the most efficient. With `teams`, the items that are left over once
+        they no longer fill the cores share the cores out among them.
+        """
+        alone = count - count % self.threads if teams else count
+        self._run(work, range(alone), 1)
+        if alone < count:
+            self._run(work, range(alone, count), min(self.threads // (count - alone), _LARGEST_TEAM))
+
+    def _run(self, work: Callable[[Worker, int, int], object], items: range, team: int) -> None:
+        remaining = iter(items)
+
+        def serve() -> None:
+            try:
+                worker = self._idle.get_nowait()
+            except Empty:
+                worker = self._make()
+            try:
+                for item in remaining:
+                    work(worker, team, item)
+            finally:
+                self._idle.put(worker)
+
+        helpers = min(len(items), self.threads) - 1
+        if helpers <= 0:
+            return serve() if items else None
+        with ThreadPoolExecutor(helpers) as executor:
+            others = [executor.submit(serve) for _ in range(helpers)]
+            serve()
+        for other in wait(others).done:
+            other.result()
