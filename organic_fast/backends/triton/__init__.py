@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from ..collapsed import beyond_kernels
 from ..interface import Backend, Batch, Job, Runs
@@ -82,6 +83,18 @@ class TritonBackend(Backend):
         batch = TritonBatch(workspace, runs)
         weakref.finalize(batch, self._spare.append, workspace)
         return batch
+
+    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
+        from .likelihood import FusedLikelihood
+
+        result = torch.empty(len(flux), self.tables.points, dtype=torch.float32, device="cpu")
+        for first in range(0, len(flux), self.capacity):
+            piece = slice(first, first + self.capacity)
+            likelihood = FusedLikelihood(self.tables, len(flux[piece]))
+            likelihood.load(sparco.expand(len(flux), -1)[piece])
+            likelihood.evaluate(flux[piece])
+            result[piece] = likelihood.observables.cpu()
+        return result
 
     def _workspace(self, size: int) -> "Workspace":
         from .batch import Workspace

@@ -80,6 +80,8 @@ class Dense:
             if self.collapsed:
                 run([matmul(self.mix, self.sums, self.matrix, plus=self.matrix)], self.device)
             self.sums.zero_()
+        elif self.collapsed:
+            raise ValueError("Only a chained job can restart after tuning the dense layer.")
         self.z.copy_(latents)
         self.refresh()
 

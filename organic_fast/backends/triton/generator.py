@@ -3,7 +3,7 @@
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..interface import Job
 from .adam import Adam, Plan
@@ -25,7 +25,7 @@ class FusedGenerator:
         self.convs: list[Convolution] = []
         for conv, norm, width in zip(network.convs, network.norms, spec.widths[1:], strict=True):
             shape = size, 2 * below.side, 2 * below.side, width
-            above = NormedLayer(memory, adam, cast(nn.BatchNorm2d, norm), shape, dtype)
+            above = NormedLayer(memory, adam, norm, shape, dtype)
             self.convs.append(Convolution(memory, adam, cast(Tensor, conv.weight), below, above, slope))
             below = above
         self.output = Output(memory, adam, network.output.weight, self.convs[-1].above, flux, slope)

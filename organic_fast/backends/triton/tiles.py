@@ -30,7 +30,7 @@ def windows(
     left = place % PLACES * STRIDE - PAD
     row, along = k // (SPAN * C), k % (SPAN * C)
     y = top[:, None] + row[None, :]
-    x = left[:, None] + (along // C)[None, :]
+    x = left[:, None] + (k // C % SPAN)[None, :]  # as `along // C`, the compiler would not vectorise accesses
     exists = (place < PLACES * PLACES)[:, None] & (row < SPAN)[None, :]
     inside = exists & (y >= 0) & (y < SIDE) & (x >= 0) & (x < SIDE)
     return ((top * SIDE + left) * C)[:, None] + (row * (SIDE * C) + along)[None, :], inside

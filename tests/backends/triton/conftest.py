@@ -1,0 +1,32 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+if find_spec("triton") is None:
+    collect_ignore = [f"test_{name}.py" for name in ("compile", "gradients", "likelihood", "runs", "upstream")]
+
+
+@pytest.fixture
+def device(monkeypatch):
+    """The card, or else the CPU with a sanitised interpreter. Either way, fresh buffers hold NaN."""
+    from organic_fast.backends.triton.launch import Memory
+
+    empty = Memory.empty
+
+    def poisoned(self, *shape, dtype=torch.float32):
+        return empty(self, *shape, dtype=dtype).fill_(torch.nan if dtype.is_floating_point else 2**30)
+
+    monkeypatch.setattr(Memory, "empty", poisoned)
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+
+    from backends.triton import interpreter
+
+    interpreter.hasten(monkeypatch)
+    interpreter.sanitise(monkeypatch)
+    interpreter.emulate_bf16(monkeypatch)
+    return torch.device("cpu")

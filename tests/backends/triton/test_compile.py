@@ -1,0 +1,46 @@
+"""Real cubins for Ampere and Hopper, which need no card. The interpreter accepts much that the compiler does not."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SHARED_MEMORY = 99 * 1024  # bytes for one program on consumer cards
+CONVOLUTIONS = {"conv_fwd", "conv_bwd_data", "conv_bwd_weights", "output_fwd", "output_bwd", "critic_conv_bwd"}
+
+
+def compiled(folder, capability, *cases):
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    process = subprocess.run(
+        [sys.executable, "-m", "backends.triton.compile_kernels", str(capability), *cases],
+        cwd=Path(__file__).parents[2],
+        env=environment | {"TRITON_CACHE_DIR": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    assert process.returncode == 0, process.stderr[-4000:]
+    kernels = json.loads(process.stdout)
+    for kernel in kernels:
+        assert kernel["spills"] == 0 and not kernel["warnings"], kernel
+        assert kernel["shared"] <= SHARED_MEMORY, kernel
+        assert kernel["scratch"] == 0, kernel  # Triton would allocate it at each launch, inside the graph
+        assert not {".tf32", "atom.", "sin.approx"} & set(kernel["uses"]), kernel
+    return kernels
+
+
+@pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma.mma")])
+def test_the_paper_and_default_recipes(tmp_path, capability, instruction):
+    kernels = compiled(tmp_path, capability, "paper", "default")
+    assert {kernel["name"] for kernel in kernels} >= CONVOLUTIONS
+    for kernel in kernels:
+        if kernel["name"] in CONVOLUTIONS or (kernel["name"] == "critic_conv_fwd" and kernel["options"]["FINE"] > 1):
+            assert instruction in kernel["uses"], kernel
+            assert "st.global.b16" not in kernel["uses"], kernel  # a store that was not vectorised
+
+
+def test_fp32_in_a_chain_of_one_odd_network(tmp_path):
+    """The compiler turns an integer argument of 1 into a constant, which the interpreter does not."""
+    assert {kernel["name"] for kernel in compiled(tmp_path, 86, "odd-fp32")} >= CONVOLUTIONS
