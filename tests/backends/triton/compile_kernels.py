@@ -56,7 +56,8 @@ def record(case):
     for stage in stages:
         batch.advance(stage, 0, 1)
     batch.images(stages[-1].norm)
-    batch.restart(runs)
+    if chained:
+        batch.restart(runs)
     return launches
 
 
