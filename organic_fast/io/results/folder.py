@@ -1,0 +1,89 @@
+"""The names in a result's folder, and replacing a set of files all together or not at all."""
+
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ...errors import InputError
+from ...files import PathLike, refuse_existing
+
+CUBE = "cube.fits"
+DIAGNOSTICS = re.compile(r"(image|lossevol)_restart\d+\.png")
+OUTPUTS = re.compile(
+    rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
+    | (median|best)_image (
+        \.fits | (_visibilities|_closure_phases)?\.png
+        | _(visibility|closure_phase)_loss\.npy
+        | _visibilities (_observed(_err)? | _(wave|[uv]coord)_observed)?\.npy
+        | _closure_phases (_observed(_err)? | _(wave|[uv][123]coord)_observed)?\.npy
+    )""",
+    re.VERBOSE,
+)
+
+_SWAPPING = threading.Lock()
+
+
+def check_free(folder: PathLike, overwrite: bool = False, *, names: re.Pattern[str] = OUTPUTS) -> None:
+    """Raise unless files of these `names` can be written in `folder`. It leaves nothing behind."""
+    place = Path(folder).resolve()
+    try:
+        parent = next(path for path in (place, *place.parents) if path.exists())
+        if not parent.is_dir():
+            raise InputError(f"Cannot write to the folder {folder}: {parent} is a file.")
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as trial:
+            Path(trial, place.relative_to(parent)).mkdir(parents=True, exist_ok=True)
+        if parent == place:
+            _replaceable(Path(folder), names, overwrite)
+    except OSError as error:
+        raise InputError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
+
+
+@contextmanager
+def staged(folder: PathLike, overwrite: bool, names: re.Pattern[str] = OUTPUTS) -> Iterator[Path]:
+    """Yield an empty folder. What the block writes there then takes the place of all files of `names` in `folder`."""
+    check_free(folder, overwrite, names=names)
+    place = Path(folder).resolve()
+    place.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=place) as new:
+        yield Path(new)
+        with _SWAPPING:
+            _swap(place, _replaceable(place, names, overwrite), list(Path(new).iterdir()))
+
+
+def _replaceable(folder: Path, names: re.Pattern[str], overwrite: bool) -> list[Path]:
+    taken = sorted((path for path in folder.iterdir() if names.fullmatch(path.name)), key=_cube_first)
+    for path in taken:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, but an output file needs that name. Move it or write elsewhere.")
+    if not overwrite:
+        refuse_existing(taken)
+    return taken
+
+
+def _cube_first(path: Path) -> tuple[bool, str]:
+    return path.name != CUBE, path.name
+
+
+def _swap(folder: Path, old: list[Path], new: list[Path]) -> None:
+    # All the old files leave before a new one comes, the cube first out and last in. So even a killed process leaves
+    # no mix of two runs, and a folder that has its cube is whole.
+    aside = Path(tempfile.mkdtemp(prefix=".previous-", dir=folder))
+    moves = [(path, aside / path.name) for path in old]
+    moves += [(path, folder / path.name) for path in sorted(new, key=_cube_first, reverse=True)]
+    begun = []
+    try:
+        for source, target in moves:
+            refuse_existing([target])  # another process, or a name that differs only in case
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            with suppress(FileNotFoundError):  # the move that failed
+                target.replace(source)
+        aside.rmdir()
+        raise
+    shutil.rmtree(aside)

@@ -1,0 +1,69 @@
+"""Arrays, records and observations as FITS extensions that read back exactly."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from ...physics.observations import Measurements, Observations, Provenance
+
+
+def table_hdu(name: str, columns: Mapping[str, np.ndarray], units: Mapping[str, str] | None = None) -> fits.BinTableHDU:
+    rows = np.rec.fromarrays(
+        list(columns.values()), dtype=[(key, array.dtype, array.shape[1:]) for key, array in columns.items()]
+    )
+    hdu = fits.BinTableHDU.from_columns(rows, name=name)
+    for key, unit in (units or {}).items():
+        hdu.columns[key].unit = unit
+    return hdu
+
+
+def native(array: np.ndarray) -> np.ndarray:
+    """A copy in this machine's byte order. FITS is big-endian, which torch refuses."""
+    return np.array(array, dtype=array.dtype.newbyteorder("="))
+
+
+def plain(value: Any) -> Any:
+    """`json`'s `default`, for NumPy scalars, mappings and dataclasses."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def record_hdu(name: str, record: object) -> fits.BinTableHDU:
+    """A mapping or dataclass as JSON, which unlike header cards keeps every digit and character."""
+    return table_hdu(name, {"json": np.array([json.dumps(record, default=plain).encode()])})
+
+
+def read_record(hdu: fits.BinTableHDU) -> dict[str, Any]:
+    """Sequences come back as tuples."""
+    return _frozen(json.loads(hdu.data["json"][0]))
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(item) for key, item in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def observation_hdus(data: Observations) -> list[fits.BinTableHDU]:
+    """The extensions V2, CP and PROVENANCE."""
+    units = {"uv": "rad-1", "wave": "m"}
+    return [
+        table_hdu("V2", plain(data.v2), units),
+        table_hdu("CP", plain(data.cp), units | {"value": "rad", "error": "rad"}),
+        record_hdu("PROVENANCE", data.provenance),
+    ]
+
+
+def read_observations(hdus: fits.HDUList) -> Observations:
+    v2, cp = (
+        Measurements(*(native(hdus[name].data[column.name]) for column in fields(Measurements)))
+        for name in ("V2", "CP")
+    )
+    return Observations(v2, cp, Provenance(**read_record(hdus["PROVENANCE"])))
