@@ -11,6 +11,7 @@ _HOMES = {
     "Measurements": "physics.observations",
     "Observations": "physics.observations",
     "SPARCO": "physics.sparco",
+    "load": "io.results",
     "read_image": "io.images",
     "read_oifits": "io.oifits",
     "simulate": "analysis.simulation",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .io.images import read_image as read_image
     from .io.oifits import read_oifits as read_oifits
     from .io.oifits import write_oifits as write_oifits
+    from .io.results import load as load
     from .physics.observations import Measurements as Measurements
     from .physics.observations import Observations as Observations
     from .physics.sparco import SPARCO as SPARCO
