@@ -62,6 +62,15 @@ inline void bind_likelihood(py::module_& module) {
             Team team(1);
             self.set_stars(team, input(sparco, "sparco", {SPARCO_SIZE}));
         })
+        .def("observables", [](Likelihood& self, py::handle flux, py::handle values) {
+            const Index n = self.geometry.fourier.npix;
+            const float* image = input(flux, "flux", {n, n});
+            float* out = output(values, "values", {self.geometry.points()});
+            const py::gil_scoped_release release;
+            Team team(1);
+            self.observe(team, image);
+            self.misfit.observables(out);
+        })
         // Returns fdata. Either gradient may be None, and the second needs the first.
         .def("evaluate", [](Likelihood& self, int threads, py::handle flux, py::handle weights, py::handle of_flux,
                             py::handle of_sparco) {

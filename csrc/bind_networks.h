@@ -81,10 +81,10 @@ inline Stage make_stage(py::handle given, float max_star_flux) {
     return stage;
 }
 
-// The gradient of the summed binary cross-entropy between each image and its target. The weights' gradients are added
+// The gradient of `weight` times the summed binary cross-entropy between each image and its target. The weights' gradients are added
 // to their first moments, and `features` is replaced by its own. `flux` gets the images. `statistics` may be None.
 inline void regress(Generator& generator, const py::dict& weights, py::handle statistics, py::handle features,
-                    py::handle targets, py::handle flux) {
+                    py::handle targets, float weight, py::handle flux) {
     const GeneratorShape& shape = generator.shape;
     const Index count = py::len(features), n = shape.npix;
     Run run{};
@@ -98,7 +98,7 @@ inline void regress(Generator& generator, const py::dict& weights, py::handle st
     for (Index i = 0; i < count; ++i, h += shape.features(), image += n * n, target += n * n) {
         generator.forward(team, h, run.convs.value, run.norms.value, run.output.value, stored, image);
         const Stored* g = generator.backward(
-            team, [&](Index pixel, Index left) { return load_some(image + pixel, left) - load_some(target + pixel, left); },
+            team, [&](Index at, Index left) { return weight * (load_some(image + at, left) - load_some(target + at, left)); },
             add(run.convs), add(run.norms), add(run.output));
         for (Index j = 0; j < shape.features(); j += LANES) store(h + j, load(g + j));
     }
@@ -123,6 +123,7 @@ inline void bind_networks(py::module_& module) {
                  return new Stepper(model, geometry);
              }),
              py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+        .def_property_readonly("likelihood", [](Stepper& self) -> Likelihood& { return self.likelihood; })
         .def("render", [](Stepper& self, int threads, const py::dict& state, bool own_statistics, py::handle flux) {
             const Run run = make_run(self, state);
             float* out = output(flux, "flux", {self.model.shape.npix, self.model.shape.npix});

@@ -42,8 +42,8 @@ class Likelihood {
         });
     }
 
-    // Returns the sum of the points' terms times `weights`. Call `gradient` next, if it is wanted.
-    double evaluate(Team& team, const float* flux, const float* weights) {
+    // Gives `misfit` the visibilities of the image with its stars.
+    void observe(Team& team, const float* flux) {
         const Index pixels = geometry.pixels();
         normalise = 1 / team.total(pixels, [&](Index i) { return load_some(flux + i, pixels - i); });
         fourier.forward(team, flux, image);
@@ -51,6 +51,11 @@ class Likelihood {
             image.set(i * LANES, splat(normalise) * image.get(i * LANES));
             misfit.set(i * LANES, visibility(i * LANES));
         });
+    }
+
+    // Returns the sum of the points' terms times `weights`. Call `gradient` next, if it is wanted.
+    double evaluate(Team& team, const float* flux, const float* weights) {
+        observe(team, flux);
         return misfit.evaluate(team, weights);
     }
 

@@ -50,6 +50,8 @@ INLINE Complex phasor(Vec turns) {
     return {1 - 2 * half.im * half.im, 2 * half.re * half.im};
 }
 
+INLINE Vec wrapped(Vec angle) { return angle - nearest(angle * (0.5f / PI)) * (2 * PI); }
+
 // The argument of z, and zero at the origin.
 INLINE Vec angle(Complex z) {
     const Vec x = abs(z.re), y = abs(z.im), low = min(x, y), high = max(max(x, y), splat(1e-37f));

@@ -89,8 +89,7 @@ class Misfit {
         });
         return squared + team.total(cp.count, [&](Index p) {
             const Vec weight = load_some(weights + v2.count + p, cp.count - p) * load(&cp.precision[p]);
-            Vec residual = cp.collect(phase.data(), p) - load(&cp.value[p]), slope = splat(1);
-            residual -= nearest(residual * (0.5f / PI)) * (2 * PI);
+            Vec residual = wrapped(cp.collect(phase.data(), p) - load(&cp.value[p])), slope = splat(1);
             if (!plan.low_cp_approx) {
                 const Complex half = near_phasor(residual * 0.5f);
                 residual = 2 * half.im, slope = half.re;
@@ -98,6 +97,14 @@ class Misfit {
             store(&of_cp[p], 2 * weight * residual * slope);
             return weight * residual * residual;
         });
+    }
+
+    // Writes each point's V2 or closure phase.
+    void observables(float* out) const {
+        const Points &v2 = plan.v2, &cp = plan.cp;
+        for (Index p = 0; p < v2.count; p += LANES) store_some(out + p, v2.collect(power.data(), p), v2.count - p);
+        for (Index p = 0; p < cp.count; p += LANES)
+            store_some(out + v2.count + p, wrapped(cp.collect(phase.data(), p)), cp.count - p);
     }
 
     INLINE Complex gradient(Index s, Complex visibility) const {

@@ -10,17 +10,39 @@ _HOMES = {
     "InputError": "errors",
     "Measurements": "physics.observations",
     "Observations": "physics.observations",
+    "Prior": "prior.prior",
+    "RECIPES": "engine.recipes",
+    "Rates": "backends.interface",
+    "Recipe": "engine.recipes",
+    "Result": "engine.result",
     "SPARCO": "physics.sparco",
+    "Search": "engine.recipes",
+    "Stage": "backends.interface",
+    "import_keras": "prior.keras",
     "load": "io.results",
+    "mse": "analysis.metrics",
+    "ncc": "analysis.metrics",
     "read_image": "io.images",
     "read_oifits": "io.oifits",
+    "reconstruct": "api.reconstruct",
     "simulate": "analysis.simulation",
+    "train": "api.train",
     "write_oifits": "io.oifits",
 }
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from .analysis.metrics import mse as mse
+    from .analysis.metrics import ncc as ncc
     from .analysis.simulation import simulate as simulate
+    from .api.reconstruct import reconstruct as reconstruct
+    from .api.train import train as train
+    from .backends.interface import Rates as Rates
+    from .backends.interface import Stage as Stage
+    from .engine.recipes import RECIPES as RECIPES
+    from .engine.recipes import Recipe as Recipe
+    from .engine.recipes import Search as Search
+    from .engine.result import Result as Result
     from .errors import InputError as InputError
     from .io.images import read_image as read_image
     from .io.oifits import read_oifits as read_oifits
@@ -29,6 +51,8 @@ if TYPE_CHECKING:
     from .physics.observations import Measurements as Measurements
     from .physics.observations import Observations as Observations
     from .physics.sparco import SPARCO as SPARCO
+    from .prior.keras import import_keras as import_keras
+    from .prior.prior import Prior as Prior
 
 
 def __getattr__(name: str) -> Any:

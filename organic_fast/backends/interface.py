@@ -3,13 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from .. import rng
 from ..errors import InputError, check_choice, check_integer, check_number, check_positive
-from ..physics.likelihood import Geometry
+from ..physics.likelihood import Geometry, PlainLikelihood
 from ..physics.sparco import FRACTIONS, INDICES, PARAMETERS
 from ..prior.networks import Discriminator
 from ..prior.prior import Prior
@@ -166,3 +167,14 @@ class Backend(ABC):
     @abstractmethod
     def prepare(self, runs: Runs) -> Batch:
         """Start `runs` from the prior. Several batches may be alive at once."""
+
+    @cached_property
+    def plain(self) -> PlainLikelihood:
+        dtype = torch.float64 if self.job.precision == "fp64" else torch.float32
+        return PlainLikelihood(self.job.geometry, dtype).to(self.job.device)
+
+    @torch.no_grad()
+    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
+        """(count, points) V2 and closure phases of (count, n, n) images with their stars. All are CPU tensors."""
+        plain = self.plain
+        return plain.observables(plain.visibilities(flux.to(plain.value), plain.stars(sparco))).cpu()

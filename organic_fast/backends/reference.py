@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..physics.likelihood import PlainLikelihood
 from ..physics.sparco import FRACTIONS, PARAMETERS
 from .interface import MAX_STAR_FLUX, Backend, Batch, Job, Runs, Stage, dropout_masks
 
@@ -57,7 +56,7 @@ class _Run:
         return tuned
 
     def advance(self, stage: Stage, start: int, count: int) -> Tensor:
-        likelihood, discriminator = self.backend.likelihood, self.backend.discriminator
+        likelihood, discriminator = self.backend.plain, self.backend.discriminator
         if start == 0 and not (self.backend.job.keep_optimiser and self.steps_taken == 0):
             self.moments, self.age = {}, 0
         tuned = self._tuned(stage)
@@ -130,8 +129,7 @@ class ReferenceBackend(Backend):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.precision = "fp64" if job.precision == "fp64" else "fp32"
-        self.dtype = torch.float64 if job.precision == "fp64" else torch.float32
-        self.likelihood = PlainLikelihood(job.geometry, self.dtype).to(job.device)
+        self.dtype = self.plain.dtype
         self.discriminator = copy.deepcopy(job.prior.discriminator)
         if self.discriminator is not None:
             self.discriminator.to(job.device, self.dtype).requires_grad_(False)

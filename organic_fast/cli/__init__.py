@@ -17,8 +17,11 @@ from ..version import __version__
 
 PROGRAM = "organic-fast"
 COMMANDS = {
+    "demo": "simulate an observation and image it; needs no data",
     "info": "summarise OIFITS files, and suggest a pixel size and field",
+    "reconstruct": "image OIFITS data",
     "simulate": "write the OIFITS file that an image and its stars would give",
+    "train": "train a prior on a built-in family of models, or on your own images",
 }
 
 

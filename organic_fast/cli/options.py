@@ -1,8 +1,8 @@
 """Groups of options that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..physics.sparco import PARAMETERS, SPARCO
 
@@ -60,3 +60,39 @@ def add_sparco(parser: ArgumentParser) -> None:
 
 def read_sparco(args: Namespace) -> SPARCO:
     return SPARCO(**{name: getattr(args, name) for name in PARAMETERS})
+
+
+# Only the options given are passed on, so the defaults are those of `reconstruct`.
+_IMAGING: dict[str, dict[str, Any]] = {
+    "prior": {"help": "disc (the default), pinwheel, star or a weights file"},
+    "ps": {"type": float, "metavar": "MAS", "help": "pixel size (default: from the coverage and the source's size)"},
+    "fit": {"nargs": "+", "metavar": "NAME", "help": "SPARCO values to fit with the image, such as fstar denv"},
+    "recipe": {"choices": ("fast", "paper", "upstream"), "help": "default fast"},
+    "nrestart": {"type": int, "metavar": "N", "help": "default: the recipe's"},
+    "epochs": {"type": int, "metavar": "N", "help": "steps of the last stage (default: the recipe's, or its rule)"},
+    "mu": {"type": float, "metavar": "X", "help": "weight of the discriminator (default: the recipe's)"},
+    "fourier": {"choices": ("exact", "bilinear"), "help": "default exact; bilinear is the paper's"},
+    "use_low_cp_approx": {"action": "store_true", "help": "the paper's closure-phase term"},
+    "seed": {"type": int, "metavar": "N", "help": "default 0"},
+    "backend": {"choices": ("auto", "reference", "cpu", "triton"), "help": "default auto: the fastest that can run"},
+    "device": {"help": "cpu, cuda or cuda:N (default: a GPU if there is one)"},
+    "precision": {"choices": ("auto", "fp32", "fp64"), "help": "default auto: bf16 convolutions where they are fast"},
+}
+
+
+def add_imaging(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("imaging")
+    for name, option in _IMAGING.items():
+        group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option)
+    group.add_argument("--quiet", action="store_true", help="show no progress bars")
+
+
+def read_imaging(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _IMAGING if name in args} | {"progress": not args.quiet}
+
+
+def add_output(parser: ArgumentParser, default: str | None = None) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--out", default=default, required=not default, metavar="FOLDER", help="where the files go")
+    group.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
+    group.add_argument("--no-plots", dest="plots", action="store_false", help="write no PNG files")

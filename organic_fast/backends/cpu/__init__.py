@@ -1,5 +1,6 @@
 """The CPU backend: whole steps in C++, with a run on each core or several cores on one run."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class _Run:
     the first row and, while tuned, Adam's state in the rows below. Frozen weights are shared among runs."""
 
     def __init__(self, backend: "CpuBackend", run: Runs) -> None:
-        self.job = backend.job
+        self.backend = backend
         self.state: dict[str, Floats] = dict(backend.weights)
         self.dense, self.owns_dense = backend.dense, False
         self.begin(run, backend.bias)
@@ -35,7 +36,7 @@ class _Run:
             "latent": z,
             "features": (offset + self._times_dense(z[0]))[None],
             "sparco": floats(padded(run.sparco)).copy(),
-            "disc": uniform_disc(self.job.geometry.data.sampling, float(run.sparco[0, _UDSTAR])).astype(np.float32),
+            "disc": self.backend.disc(float(run.sparco[0, _UDSTAR])),
             "weights": (weights / weights.sum(dtype=np.float64)).astype(np.float32),
             "mu": floats(run.mu),
         }
@@ -71,7 +72,7 @@ class _Run:
         if stage.rates.dense:
             collapsed = collapse(torch.from_numpy(self.z)[None])
             self.state["collapse"], self.mix = floats(torch.cat([collapsed.poles, collapsed.weights])), collapsed.mix[0]
-            if self.job.chained:
+            if self.backend.job.chained:
                 self.state["sums"] = np.zeros((POLES, len(self.dense)), dtype=np.float32)
 
     def sparco(self) -> Tensor:
@@ -131,6 +132,7 @@ class CpuBackend(Backend):
         module, generator = kernels.load(self.instruction_set), job.prior.generator
         model, geometry = layout.model(module, job.prior), layout.geometry(module, job.geometry)
         self.pool = Pool(lambda: module.Stepper(model, geometry))
+        self.disc = lru_cache(4)(lambda size: uniform_disc(job.geometry.data.sampling, size).astype(np.float32))
         self.weights = {name: floats(w)[None] for name, w in layout.generator_weights(generator).items()}
         self.dense = floats(generator.dense.weight)
         self.bias = floats(generator.dense.bias) if generator.spec.bias else np.zeros(len(self.dense), dtype=np.float32)
@@ -149,3 +151,14 @@ class CpuBackend(Backend):
 
     def prepare(self, runs: Runs) -> Batch:
         return _CpuBatch(self, runs)
+
+    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
+        images, stars = floats(flux), floats(padded(sparco))
+        values = np.empty((len(flux), len(self.job.geometry.data)), dtype=np.float32)
+
+        def work(stepper: Any, _: int, i: int) -> None:
+            stepper.likelihood.set_stars(stars[i], self.disc(float(sparco[i, _UDSTAR])))
+            stepper.likelihood.observables(images[i], values[i])
+
+        self.pool.map(work, len(flux), teams=False)
+        return torch.from_numpy(values)

@@ -94,6 +94,10 @@ def geometry(kernels: ModuleType, given: Geometry) -> Any:
         plan.taps,
         single(np.vstack([sampling.uv.T * MAS, np.log(sampling.wave * 1e6)])),
         (single(data.v2.value), single(data.v2.error), (2 * sampling.v2_index[None]).astype(np.int32)),
-        (single(data.cp.value), single(data.cp.error), (2 * sampling.cp_index + (sampling.cp_sign < 0)).astype(np.int32)),
+        (
+            single(data.cp.value),
+            single(data.cp.error),
+            (2 * sampling.cp_index + (sampling.cp_sign < 0)).astype(np.int32),
+        ),
         given.use_low_cp_approx,
     )

@@ -19,7 +19,7 @@ class FusedRegression:
         self.generator = generator
         self.pool = Pool(lambda: module.Generator(generator.spec))
 
-    def __call__(self, features: Tensor, targets: Tensor, own_statistics: Tensor) -> Tensor:
+    def __call__(self, features: Tensor, targets: Tensor, importance: Tensor, own_statistics: Tensor) -> Tensor:
         weights = layout.generator_weights(self.generator)
         statistics, wanted = layout.statistics(self.generator), layout.floats(targets)
         gradient, flux = layout.floats(features).copy(), np.empty_like(wanted)
@@ -32,11 +32,12 @@ class FusedRegression:
         def work(worker: Any, _: int, share: int) -> None:
             for i in range(share, len(features), shares):
                 one = slice(i, i + 1)
-                worker.regress(sums[share], None if own[i] else statistics, gradient[one], wanted[one], flux[one])
+                stored = None if own[i] else statistics
+                worker.regress(sums[share], stored, gradient[one], wanted[one], float(importance[i]), flux[one])
 
         self.pool.map(work, shares, teams=False)
         gradients = [gradient, *(sum(share[name][1] for share in sums) for name in weights)]
         torch.autograd.backward([features, *weights.values()], [torch.from_numpy(g) / wanted.size for g in gradients])
         images = torch.from_numpy(flux)
         bright, dark = images.clamp(min=_SMALLEST).log_(), (1 - images).clamp_(min=_SMALLEST).log_()
-        return -dark.lerp_(bright, targets).mean()
+        return -dark.lerp_(bright, targets).mean(dim=(1, 2))

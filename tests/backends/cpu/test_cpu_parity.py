@@ -17,7 +17,13 @@ pytestmark = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels
 EVERYTHING = Rates(dense=2e-4, convs=2e-4, norms=2e-4, output=2e-4)
 SHAPES = {
     "paper-like": {},
-    "upstream-like": {"npix": 40, "widths": (48, 16, 48, 32), "critic": (16, 48, 16), "output_kernel": 2, "slope": 0.25},
+    "upstream-like": {
+        "npix": 40,
+        "widths": (48, 16, 48, 32),
+        "critic": (16, 48, 16),
+        "output_kernel": 2,
+        "slope": 0.25,
+    },
     "shallow": {"npix": 18, "widths": (16, 16), "critic": (32,), "output_kernel": 3, "latent": 37},
 }
 

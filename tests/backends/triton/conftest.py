@@ -1,11 +1,8 @@
-import os
 from importlib.util import find_spec
 
 import pytest
 import torch
 
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
 if find_spec("triton") is None:
     collect_ignore = [f"test_{name}.py" for name in ("compile", "gradients", "likelihood", "runs", "upstream")]
 

@@ -1,0 +1,120 @@
+"""`reconstruct`, and the checks that turn a user's options into a task."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypedDict, Unpack
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ..backends.choice import choose_device
+from ..engine.pixel_size import choose_pixel_size
+from ..engine.recipes import Recipe, choose_recipe
+from ..engine.reconstruction import execute, plan
+from ..engine.result import Result
+from ..engine.task import Task
+from ..errors import InputError, check_integer, check_positive
+from ..files import PathLike
+from ..physics.likelihood import Geometry
+from ..physics.observations import Observations
+from ..physics.sparco import NO_STAR, SPARCO, check_fit
+from ..prior.prior import Prior
+from ..rng import MAX_SEED
+
+_MAX_RESULT_VALUES = 2**31  # pixels and losses of all restarts together: 8 GB
+
+
+class Options(TypedDict, total=False):
+    """The options that `bootstrap` and `grid` share with `reconstruct`."""
+
+    prior: Prior | PathLike
+    ps: float | None
+    recipe: str | Recipe
+    nrestart: int | None
+    epochs: int | None
+    mu: float | None
+    fourier: str
+    use_low_cp_approx: bool
+    fit: Iterable[str]
+    seed: int
+    latents: ArrayLike | None
+    progress: bool
+    backend: str
+    device: str | torch.device | None
+    precision: str
+
+
+def reconstruct(data: Observations, star: SPARCO | None, **options: Unpack[Options]) -> Result:
+    """Image `data`, beside the stars that `star` describes; None means no star.
+
+    prior: "disc" (the default), "pinwheel", "star", a weights file or a `Prior`.
+    ps: the pixel size in mas. By default it follows from the coverage and the source's fitted size.
+    recipe: "fast" (the default), "paper", "upstream" or a `Recipe`. `nrestart`, `epochs` and `mu` override it.
+    fourier: "exact" (the default), or "bilinear", which with `use_low_cp_approx=True` is the paper's likelihood.
+    fit: names of SPARCO values to fit with the image, starting from those in `star`.
+    seed: fixes every random number. latents: (restarts, latent) vectors for the restarts to begin at.
+    backend: "auto", "reference", "cpu" or "triton". device: "cpu", "cuda" or "cuda:N".
+    precision: "auto" (16-bit convolutions where the hardware has them), "fp32" or "fp64".
+    """
+    task, latents = prepare(data, star, **options)
+    return execute(task, plan(task, latents))
+
+
+def prepare(
+    data: Observations,
+    star: SPARCO | None,
+    *,
+    prior: Prior | PathLike = "disc",
+    ps: float | None = None,
+    recipe: str | Recipe = "fast",
+    nrestart: int | None = None,
+    epochs: int | None = None,
+    mu: float | None = None,
+    fourier: str = "exact",
+    use_low_cp_approx: bool = False,
+    fit: Iterable[str] = (),
+    seed: int = 0,
+    latents: ArrayLike | None = None,
+    progress: bool = True,
+    backend: str = "auto",
+    device: str | torch.device | None = None,
+    precision: str = "auto",
+) -> tuple[Task, Tensor | None]:
+    """Check everything, then choose the pixel size if it was not given."""
+    if not isinstance(data, Observations):
+        raise InputError(f"data must be Observations, not {data!r:.80}. Read files with read_oifits first.")
+    if not isinstance(star, SPARCO | None):
+        raise InputError(f"star must be a SPARCO or None, not {star!r:.80}.")
+    if not math.isfinite(data.resolution):
+        raise InputError("Every baseline has zero length, so the data say nothing about the image.")
+    loaded = Prior.load(prior)
+    starts = None if latents is None else _checked_latents(latents, loaded, nrestart)
+    chosen = choose_recipe(recipe, nrestart if starts is None else len(starts), epochs, mu)
+    if chosen.nrestart * (loaded.npix**2 + 2 * chosen.steps) > _MAX_RESULT_VALUES:
+        raise InputError(f"{chosen.nrestart:,} restarts of {chosen.steps:,} steps would give a result of over 8 GB.")
+    size = data.resolution / 2 if ps is None else check_positive("ps", ps)
+    task = Task(
+        Geometry(data, loaded.npix, size, fourier, bool(use_low_cp_approx)),
+        star or NO_STAR,
+        loaded,
+        chosen,
+        check_fit(fit),
+        check_integer("seed", seed, 0, MAX_SEED),
+        backend,
+        choose_device(device, backend),
+        precision,
+        progress,
+    )
+    if ps is None:
+        task = replace(task, geometry=replace(task.geometry, ps=choose_pixel_size(task)))
+    return task, starts
+
+
+def _checked_latents(latents: ArrayLike, prior: Prior, nrestart: int | None) -> Tensor:
+    array, length = np.array(latents, dtype=np.float64, ndmin=2), prior.generator.spec.latent
+    if array.ndim != 2 or array.shape[1] != length or nrestart not in (None, len(array)):
+        raise InputError(f"latents must have shape ({nrestart or 'restarts'}, {length}), not {array.shape}.")
+    return torch.from_numpy(array)

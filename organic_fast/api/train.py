@@ -1,0 +1,155 @@
+"""`train`: from a family of models, or the user's images, to a prior."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+
+from ..backends.choice import choose_device
+from ..errors import InputError, check_integer
+from ..files import PathLike, refuse_existing
+from ..io.images import read_planes
+from ..io.sources import Source
+from ..prior.architecture import DiscriminatorSpec, GeneratorSpec
+from ..prior.networks import Discriminator, Generator
+from ..prior.prior import Prior
+from ..prior.sources import FAMILIES
+from ..rng import MAX_SEED
+from ..training.adversarial import Adversarial, Contest, Critique
+from ..training.emulation import Emulation, blank_emulator
+from ..training.examples import Augmentation, Examples, FamilyExamples, ImageExamples
+from ..training.loop import Training
+from ..training.phase import Phase
+from ..version import __version__
+
+PRIOR_FILE, CHECKPOINT_FILE, SAMPLES_FILE, LOSSES_FILE = (
+    "prior.safetensors",
+    "checkpoint.safetensors",
+    "samples.png",
+    "losses.png",
+)
+_MAX_STEPS = 10_000_000
+_SHEET = 8  # images in a row of the sample sheet
+
+
+def train(
+    source: Source | np.ndarray,
+    out: PathLike,
+    *,
+    emulate: int = 10_000,
+    adversarial: int = 0,
+    critique: int | None = None,
+    start: Prior | PathLike | None = None,
+    npix: int | None = None,
+    latent: int | None = None,
+    widths: Sequence[int] | None = None,
+    models: int = 8000,
+    batch: int = 32,
+    seed: int = 0,
+    name: str | None = None,
+    device: str | torch.device | None = None,
+    progress: bool = True,
+    overwrite: bool = False,
+) -> Prior:
+    """Train a prior in the folder `out`, and return it. The same call resumes an interrupted training.
+
+    `source` is "disc", "pinwheel" or "star"; or FITS images (a cube, folder, glob or list); or an array of images in
+    FITS orientation. The phases run in this order, each for the given number of batches: `emulate` (regression, in
+    batches of `batch`), `adversarial` (the paper's Algorithm 1) and `critique` (the discriminator alone; 1,000 batches
+    by default, or none after Algorithm 1). `start` is a prior to go on from. `models` discs are ray-traced.
+    """
+    critique = (0 if adversarial else 1000) if critique is None else critique
+    steps = {"emulate": emulate, "adversarial": adversarial, "critique": critique}
+    if not sum(check_integer(phase, count, 0, _MAX_STEPS) for phase, count in steps.items()):
+        raise InputError("There is nothing to train: emulate, adversarial and critique are all zero.")
+    if start is None and not (emulate or adversarial):
+        raise InputError("A discriminator needs a trained generator. Give start=, or emulate above zero.")
+    if start is not None and (npix, latent, widths) != (None, None, None):
+        raise InputError("start fixes the architecture, so leave out npix, latent and widths.")
+    check_integer("batch", batch, 2, 4096), check_integer("models", models, 1, 1_000_000)
+    check_integer("seed", seed, 0, MAX_SEED)
+    where, folder = choose_device(device), Path(out)
+    if not overwrite:
+        refuse_existing(folder / file for file in (PRIOR_FILE, SAMPLES_FILE, LOSSES_FILE))
+
+    origin = None if start is None else Prior.load(start)
+    npix = origin.npix if origin else check_integer("npix", 128 if npix is None else npix, 8, 1024)
+    examples = _examples(source, npix, models, seed)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        generator = (
+            copy.deepcopy(origin.generator) if origin else _new_generator(examples, bool(emulate), latent, widths)
+        )
+        if emulate and examples.latent not in (None, generator.spec.latent):
+            raise InputError(f"The {examples.name} family has {examples.latent} parameters, which latent must equal.")
+        inherited = copy.deepcopy(origin.discriminator) if origin else None
+        discriminator = (inherited or Discriminator(DiscriminatorSpec(npix))).to(where)
+        generator.to(where)
+        phases: list[Phase] = [Emulation(generator, examples, emulate, batch, seed, where)] if emulate else []
+    if adversarial:
+        phases.append(Adversarial(generator, discriminator, examples, adversarial, Contest(), seed, where))
+    if critique:
+        phases.append(
+            Critique(generator, discriminator, examples, critique, Contest(16, background_chance=0), seed, where)
+        )
+    settings = steps | {"examples": examples.identity, "batch": batch, "seed": seed, "start": origin and origin.digest}
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            architecture = {"generator": asdict(generator.spec)}
+            training = Training([generator, discriminator], phases, settings | architecture, folder / CHECKPOINT_FILE)
+            training.run(progress)
+            Prior(
+                generator,
+                discriminator if adversarial or critique else None,
+                name or examples.name,
+                {"training": [*(origin.notes.get("training", []) if origin else []), settings], "version": __version__},
+            ).save(folder / PRIOR_FILE, half=True, overwrite=overwrite)
+            prior = Prior.load(folder / PRIOR_FILE)
+            _draw(prior, examples, training, folder, where, paired=not adversarial)
+    except Timeout:
+        raise InputError(f"Another process is training in {folder}.") from None
+    return prior
+
+
+def _examples(source: Source | np.ndarray, npix: int, models: int, seed: int) -> Examples:
+    if isinstance(source, np.ndarray):
+        return ImageExamples(source, npix, Augmentation())
+    if isinstance(source, str) and source in FAMILIES:
+        return FamilyExamples(FAMILIES[source], npix, models, seed)
+    return ImageExamples(read_planes(source), npix, Augmentation())
+
+
+def _new_generator(examples: Examples, emulator: bool, latent: int | None, widths: Sequence[int] | None) -> Generator:
+    """The paper's generator for Algorithm 1 from scratch. An emulator is narrower, which makes it 3 times as quick."""
+    if emulator:
+        usual = GeneratorSpec(examples.npix, examples.latent or 24, (192, 64, 32, 16), output_kernel=3, bias=True)
+    else:
+        usual = GeneratorSpec(examples.npix)
+    given = {key: value for key, value in {"latent": latent, "widths": widths}.items() if value is not None}
+    spec = GeneratorSpec(**asdict(usual) | given)
+    return blank_emulator(spec) if emulator else Generator(spec)
+
+
+def _draw(
+    prior: Prior, examples: Examples, training: Training, folder: Path, where: torch.device, paired: bool
+) -> None:
+    """Models above the generator's images: of the same latent vectors where `paired` and those are known."""
+    from ..io.plots import sample_sheet, save_figure, training_losses
+
+    random = torch.Generator(where).manual_seed(0)
+    rows = {}
+    for row in ("", " (more)"):
+        latents, images = examples.draw(_SHEET, random)
+        if latents is None or not paired or latents.shape[1] != prior.generator.spec.latent:
+            latents = torch.randn(_SHEET, prior.generator.spec.latent, generator=random, device=where)
+        rows |= {f"Models{row}": images.cpu(), f"Generator{row}": (prior.generator(latents.cpu()) + 1) / 2}
+    sheet = sample_sheet({label: images.flip(-1).numpy() for label, images in rows.items()})
+    save_figure(sheet, folder / SAMPLES_FILE, overwrite=True)
+    curves = training_losses({label: curve.numpy() for label, curve in training.curves().items()})
+    save_figure(curves, folder / LOSSES_FILE, overwrite=True)

@@ -1,0 +1,46 @@
+"""Choosing the backend and the device, once for a job."""
+
+import torch
+
+from ..errors import InputError, check_choice
+from .cpu import CpuBackend
+from .interface import PRECISIONS, Backend, Job
+from .reference import ReferenceBackend
+from .triton import TritonBackend
+
+BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (TritonBackend, CpuBackend, ReferenceBackend)}
+
+
+def choose_device(device: str | torch.device | None, backend: str = "auto") -> torch.device:
+    """The device named, or else a CUDA card if there is one and the backend can use it."""
+    if device is None:
+        return torch.device("cuda" if backend != "cpu" and torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        chosen = None
+    if chosen is None or chosen.type not in ("cpu", "cuda"):
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
+    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device={device!r} does not exist: PyTorch sees {torch.cuda.device_count()} CUDA devices.")
+    return chosen
+
+
+def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
+    """The backend named, or for "auto" the fastest that can run `job`, with the reason as a sentence."""
+    check_choice("backend", name, ("auto", *BACKENDS))
+    check_choice("precision", job.precision, PRECISIONS)
+    if name != "auto":
+        if objection := BACKENDS[name].declines(job):
+            raise InputError(f"The {name} backend cannot run this: {objection}. Use backend='auto'.")
+        return BACKENDS[name], "It was asked for."
+    objections = []
+    for kind in BACKENDS.values():
+        # On a CPU, Triton's interpreter can run the kernels, but only to test them.
+        objection = (
+            "the device is the CPU" if kind is TritonBackend and job.device.type == "cpu" else kind.declines(job)
+        )
+        if not objection:
+            break
+        objections.append(f"not {kind.name}, since {objection}")
+    return kind, "; ".join(["It is the fastest that can run this", *objections]) + "."

@@ -1,0 +1,51 @@
+"""Simulate a VLTI observation of a disc with a clump beside it, image it, and write FITS files and plots."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .options import add_imaging, add_output, read_imaging
+
+_PS = 0.55
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_imaging(parser)
+    add_output(parser, default="demo")
+
+
+def run(args: Namespace) -> None:
+    import numpy as np
+    import torch
+
+    from ..analysis.metrics import ncc
+    from ..analysis.simulation import simulate
+    from ..api.reconstruct import reconstruct
+    from ..files import refuse_existing
+    from ..io.images import write_image
+    from ..io.oifits import write_oifits
+    from ..io.results import check_free
+    from ..physics.sparco import SPARCO
+    from ..physics.units import sky_offsets
+    from ..prior.sources import FAMILIES
+
+    out = Path(args.out)
+    check_free(out, args.overwrite)
+    refuse_existing([] if args.overwrite else [out / "truth.fits", out / "observation.oifits"])
+
+    family = FAMILIES["disc"]
+    chosen = {"tilt_east": 0.6, "tilt_north": -0.5, "aspect": 0.8, "rim": 0.7, "radius": 0.2, "smooth_share": -1.0}
+    disc = family.render(torch.tensor([[chosen.get(name, 0.0) for name in family.parameters]]), 128)[0].flip(-1).numpy()
+    east, north = sky_offsets(128, _PS)
+    truth = disc + 0.3 * np.exp(-((east - 11) ** 2 + (north[:, None] - 9) ** 2) / (2 * 1.8**2))
+    star = SPARCO(fstar=0.6, udstar=0.5, denv=0.4)
+    data = simulate(truth, _PS, star, name="Demo disc")
+    print(data, flush=True)
+
+    result = reconstruct(data, star, **{"ps": _PS} | read_imaging(args))
+    print(result)
+    if result.ps == _PS and result.image.shape == truth.shape:
+        print(f"{'Truth:':16}normalised cross-correlation {ncc(result.image, truth):.4f}")
+    result.save(out, overwrite=args.overwrite, plots=args.plots)
+    write_image(truth / truth.sum(), _PS, out / "truth.fits", overwrite=args.overwrite)
+    write_oifits(data, out / "observation.oifits", overwrite=args.overwrite)
+    print(f"Wrote {out}; the image is {out / 'median_image.fits'}")

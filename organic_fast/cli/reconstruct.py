@@ -1,0 +1,29 @@
+"""Image OIFITS data, and write FITS files and plots."""
+
+from argparse import ArgumentParser, Namespace
+
+from .options import add_data, add_imaging, add_output, add_sparco, read_data, read_imaging, read_sparco
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_data(parser)
+    add_sparco(parser)
+    add_imaging(parser)
+    add_output(parser)
+
+
+def run(args: Namespace) -> None:
+    star = read_sparco(args)
+
+    from ..io.results import check_free
+
+    check_free(args.out, args.overwrite)
+    data = read_data(args)
+    print(data, flush=True)
+
+    from ..api.reconstruct import reconstruct
+
+    result = reconstruct(data, star, **read_imaging(args))
+    print(result, flush=True)
+    result.save(args.out, overwrite=args.overwrite, plots=args.plots)
+    print(f"Wrote {args.out}")

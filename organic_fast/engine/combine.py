@@ -1,0 +1,73 @@
+"""From restarts to one image: aligning them, setting strays aside, and taking the median."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from ..physics.observations import Observations
+from ..physics.sparco import OFFSETS, SPARCO
+from ..physics.units import Array
+
+Cube = NDArray[np.float32]
+
+# A stray lies this many times further from the median image than the typical restart does,
+_STRAY_DISTANCE = 3.0
+# or has a reduced chi2 this many times the typical one.
+_STRAY_CHI2 = 1.5
+
+
+def median_image(cube: Cube) -> Array:
+    image = np.stack([np.median(cube[:, row], axis=0) for row in range(cube.shape[1])]).astype(np.float64)
+    return image / image.sum()
+
+
+def strays(cube: Cube, fdata: Array) -> NDArray[np.bool_]:
+    """Which restarts ended far from the others. More than half are always kept."""
+    if len(cube) < 3:
+        return np.zeros(len(cube), dtype=bool)
+    middle = median_image(cube)
+    distance = np.sqrt([np.square(plane - middle).sum() for plane in cube])
+    badness = np.maximum(
+        distance / (_STRAY_DISTANCE * np.median(distance) + 0.02 * np.sqrt(np.square(middle).sum())),
+        fdata / (_STRAY_CHI2 * np.median(fdata) + 1e-12),
+    )
+    return badness > max(1, np.sort(badness)[len(cube) // 2])
+
+
+def origin_is_free(star: SPARCO) -> bool:
+    """V2 and closure phases do not change when everything moves, so only a star ties the image down."""
+    return star.fstar == 0 and star.fsec == 0
+
+
+def half_turn_is_free(data: Observations, star: SPARCO) -> bool:
+    """V2 do not change when everything is turned by 180 degrees, so only closure phases or an offset star can tell."""
+    fractions = (star.fstar, star.fstar, star.fsec, star.fsec)
+    return data.n_cp == 0 and not any(getattr(star, name) * f for name, f in zip(OFFSETS, fractions, strict=True))
+
+
+def _half_turned(image: np.ndarray) -> np.ndarray:
+    """About the origin, which in an image of even size lies half a pixel off the middle."""
+    return np.roll(image[::-1, ::-1], (1, -1), axis=(0, 1)) if len(image) % 2 == 0 else image[::-1, ::-1]
+
+
+def _best_shift(image: np.ndarray, reference: np.ndarray) -> tuple[float, np.ndarray]:
+    """The highest cross-correlation, and the shift of `image` that gives it, refined by a parabola on each axis."""
+    n = len(image)
+    correlation = fft.irfft2(fft.rfft2(reference) * fft.rfft2(image).conj(), image.shape)
+    row, column = np.unravel_index(correlation.argmax(), correlation.shape)
+    shift = []
+    for line, peak in ((correlation[:, column], row), (correlation[row], column)):
+        before, top, after = line[peak - 1], line[peak], line[(peak + 1) % n]
+        shift.append((peak + n // 2) % n - n // 2 + 0.5 * (after - before) / max(2 * top - before - after, 1e-30))
+    return float(correlation.max()), np.array(shift)
+
+
+def align(cube: Cube, reference: np.ndarray, *, shift: bool, turn: bool) -> None:
+    """Move and turn each image onto `reference`, in place, as far as the data leave that free."""
+    for plane in cube if shift or turn else ():
+        views = [plane.astype(np.float64), *([_half_turned(plane)] if turn else [])]
+        matches = [_best_shift(view, reference) if shift else (np.vdot(view, reference), np.zeros(2)) for view in views]
+        best = max(range(len(views)), key=lambda i: matches[i][0])
+        # Flux that leaves at one edge enters at the other: a faint, even halo then stays as it was.
+        moved = ndimage.shift(views[best], matches[best][1], mode="grid-wrap").clip(min=0) if shift else views[best]
+        plane[:] = moved / moved.sum()

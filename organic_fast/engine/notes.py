@@ -1,0 +1,40 @@
+"""What a user must be told about a finished image."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..physics.observations import Observations
+from ..physics.units import Array
+from .combine import half_turn_is_free, origin_is_free
+from .result import NOT_FINITE, Fit, Restarts
+
+_POOR_FIT = 2.0  # reduced chi2
+_FEW_POINTS = 50
+_BRIGHT_EDGE = 0.1  # of the peak
+
+
+def notes(data: Observations, image: Array, fit: Fit, restarts: Restarts) -> Iterator[str]:
+    if lost := restarts.status.count(NOT_FINITE):
+        yield f"{lost} of {len(restarts.status)} restarts went non-finite, and were left out."
+    if fit.fdata > _POOR_FIT:
+        typical = float(np.median(restarts.fdata[restarts.kept]))
+        if typical < fit.fdata / _POOR_FIT:
+            yield (
+                f"The restarts fit the data (reduced chi2 {typical:.3g}) but disagree, so their median does not "
+                f"({fit.fdata:.3g}). The data do not single out one image under this prior: look at the cube."
+            )
+        else:
+            yield (
+                f"The prior could not fit the data: the reduced chi2 is {fit.fdata:.3g}. Unless the error bars are too "
+                f"small by a factor of {fit.fdata**0.5:.2g}, the stars' values (try fit=), the pixel size or the prior "
+                "do not suit this source, or it changes with wavelength or time."
+            )
+    if max(image[[0, -1]].max(), image[:, [0, -1]].max()) > _BRIGHT_EDGE * image.max():
+        yield "The image is bright at its edge. Try larger pixels, or fit fbkg for flux that the array resolves out."
+    if len(data) < _FEW_POINTS:
+        yield f"With only {len(data)} data points, the image is mostly the prior's guess."
+    if half_turn_is_free(data, fit.sparco):
+        yield "Without closure phases, the image turned by 180 degrees fits the data equally well."
+    if origin_is_free(fit.sparco):
+        yield "With no star, the data do not fix the image's position. The restarts were aligned on the best one."

@@ -1,0 +1,51 @@
+"""Choosing the pixel size, so that the source appears at the size that the prior knows best."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .recipes import RECIPES
+from .search import Starts, tournament
+from .task import Task
+
+# Trial sizes, as shares of lambda / 2B. Each shipped prior spans a wider range of sizes than one rung to the next.
+_LADDER = (0.8, 0.3, 0.1)
+_SAMPLES = 64
+
+
+def _radius(flux: Tensor) -> Tensor:
+    """Each image's root mean square radius in pixels. Weighting by flux squared discounts a faint halo."""
+    weight, axis = flux.double().square(), torch.arange(flux.shape[-1])
+    variance = 0
+    for profile in (weight.sum(dim=1), weight.sum(dim=2)):
+        profile = profile / profile.sum(dim=1, keepdim=True)
+        variance = variance + (profile * (axis - (profile * axis).sum(dim=1, keepdim=True)) ** 2).sum(dim=1)
+    return torch.as_tensor(variance).sqrt()
+
+
+def _images(task: Task, starts: Starts) -> Tensor:
+    runner = task.runner
+    return torch.cat(
+        [runner.backend.prepare(starts.runs(task, p)).images("frozen") for p in runner.pieces(len(starts))]
+    )
+
+
+def choose_pixel_size(task: Task) -> float:
+    """Fit the prior's models at a few trial sizes, and measure the best. The task's own pixel size is ignored."""
+    resolution, fast = task.geometry.data.resolution, RECIPES["fast"]
+    assert fast.search is not None
+    search = replace(fast.search, stage=replace(fast.search.stage, steps=40, cooldown=20), heat=20)
+    trials = []
+    for share in _LADDER:
+        trial = replace(task, geometry=replace(task.geometry, ps=share * resolution), recipe=fast)
+        starts, fdata = tournament(trial, search, winners=2, fewest=4)
+        trials.append((float(fdata[0]), float(_radius(_images(trial, starts))[0]) * trial.geometry.ps))
+    fdata, radius = min(trials)
+    if not np.isfinite(fdata):
+        raise InputError("No model of the prior gives a finite chi2, so the pixel size cannot be chosen. Give ps.")
+    typical = _radius(_images(trial, Starts(trial.random_latents(torch.arange(_SAMPLES)), trial.stars(_SAMPLES))))
+    ps = np.clip(radius / float(typical.median()), _LADDER[-1] * resolution, _LADDER[0] * resolution)
+    return float(f"{ps:.2g}")

@@ -1,0 +1,91 @@
+"""Recipes: where restarts begin, the stages that they go through, and how they are stopped and chosen."""
+
+from dataclasses import dataclass, replace
+
+from ..backends.interface import MAX_STEPS, Rates, Stage
+from ..errors import InputError, check_choice, check_integer, check_number
+
+MAX_RESTARTS = 100_000
+
+
+@dataclass(frozen=True)
+class Search:
+    """Restarts begin at latent vectors that already fit the data: the winners of a tournament."""
+
+    stage: Stage  # which fits the latent vector
+    candidates: int  # random vectors scored for each contender, which starts at the best
+    contenders: int  # for each restart
+    heat: int  # steps of `stage` after which only the best contenders go on
+
+    def __post_init__(self) -> None:
+        check_integer("candidates", self.candidates, 1, 100_000)
+        check_integer("contenders", self.contenders, 1, 1000)
+        check_integer("heat", self.heat, 0, MAX_STEPS)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    stages: tuple[Stage, ...]
+    nrestart: int
+    mu: float
+    search: Search | None = None  # without one, restarts begin at random latent vectors
+    folds: int = 0  # if not zero, cross-validation on this many folds shortens the last stage
+    reject_strays: bool = False
+    chained: bool = False  # each restart begins with the weights that the one before it left
+    keep_optimiser: bool = False  # and with its optimiser's state
+    # Settings are per unit of the prior and the data: `Rates.features` and `eps` refer to features with a spread of
+    # 1, and `latent_penalty` weighs against chi2 / 2, so that 1 is a standard normal prior on the latent vector.
+    relative: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stages", tuple(self.stages))
+        object.__setattr__(self, "nrestart", check_integer("nrestart", self.nrestart, 1, MAX_RESTARTS))
+        object.__setattr__(self, "mu", check_number("mu", self.mu, 0))
+        if not self.stages:
+            raise InputError("A recipe needs at least one stage.")
+        if self.folds:
+            check_integer("folds", self.folds, 2, 64)
+
+    @property
+    def steps(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    def ending_after(self, steps: int) -> "Recipe":
+        """With a last stage of exactly `steps`, which cools down over the same share of them."""
+        last = self.stages[-1]
+        cooldown = round(last.cooldown * steps / max(last.steps, 1))
+        return replace(self, stages=(*self.stages[:-1], replace(last, steps=steps, cooldown=cooldown)), folds=0)
+
+
+def _all_weights(steps: int, rate: float, amsgrad: bool) -> Stage:
+    return Stage(steps, Rates(dense=rate, convs=rate, norms=rate, output=rate, sparco=0.002), amsgrad=amsgrad)
+
+
+_LATENT = Stage(
+    80, Rates(latent=0.1, sparco=0.01), "frozen", log_data=True, latent_penalty=1, beta1=0.8, beta2=0.95, cooldown=40
+)
+_FEATURES = Stage(
+    600, Rates(features=0.06, sparco=0.001), "frozen", log_data=True, beta1=0.9, eps=1e-3, warmup=10, cooldown=200
+)
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe("fast", (_FEATURES,), 12, 0, Search(_LATENT, 24, 2, 30), folds=6, reject_strays=True, relative=True),
+        Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5),
+        Recipe("upstream", (_all_weights(50, 1e-4, amsgrad=True),), 50, 1, chained=True),
+    )
+}
+
+
+def choose_recipe(recipe: str | Recipe, nrestart: int | None, epochs: int | None, mu: float | None) -> Recipe:
+    """A recipe by name, with the user's overrides. `epochs` is the length of the last stage."""
+    if not isinstance(recipe, Recipe):
+        check_choice("recipe", recipe, RECIPES)
+        recipe = RECIPES[recipe]
+    if epochs is not None:
+        recipe = recipe.ending_after(check_integer("epochs", epochs, 0, MAX_STEPS))
+    return replace(
+        recipe, nrestart=recipe.nrestart if nrestart is None else nrestart, mu=recipe.mu if mu is None else mu
+    )

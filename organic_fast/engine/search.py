@@ -1,0 +1,58 @@
+"""Finding latent vectors that fit the data, for the restarts to begin at."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..backends.interface import Runs, Stage
+from .recipes import Search
+from .runner import Outcome, progress_bar
+from .task import Task
+
+_FEWEST_CONTENDERS = 16  # a single restart needs a good start as much as many do
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """Where each restart begins."""
+
+    latents: Tensor  # (restarts, latent)
+    sparco: Tensor  # (restarts, 13)
+
+    def __len__(self) -> int:
+        return len(self.latents)
+
+    def runs(self, task: Task, restarts: Tensor | slice) -> Runs:
+        numbers = torch.arange(len(self))[restarts]
+        return task.runs(numbers, self.latents[numbers], self.sparco[numbers])
+
+
+def _fit(task: Task, starts: Starts, stage: Stage, label: str) -> tuple[Starts, Tensor]:
+    """Where `stage` takes `starts`, and their fdata there; infinite if it is not a number."""
+
+    def runs(piece: slice) -> Runs:
+        return replace(starts.runs(task, piece), mu=torch.zeros(piece.stop - piece.start, dtype=torch.float64))
+
+    def score(outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
+        return outcome.latents, outcome.sparco, task.runner.fdata(outcome.flux, outcome.sparco, task.weights)
+
+    with progress_bar(label, len(starts) * stage.steps, task.progress and stage.steps > 0) as bar:
+        parts = map(score, task.runner.run(runs, len(starts), [task.bound(stage)], bar))
+        latents, sparco, fdata = map(torch.cat, zip(*parts, strict=True))
+    return Starts(latents, sparco), fdata.nan_to_num(torch.inf, torch.inf)
+
+
+def tournament(task: Task, search: Search, winners: int, fewest: int = _FEWEST_CONTENDERS) -> tuple[Starts, Tensor]:
+    """The winners, best first, and their fdata."""
+    count = max(winners * search.contenders, fewest)
+    drawn = task.random_latents(torch.arange(count)[:, None], torch.arange(search.candidates))
+    candidates = Starts(drawn.flatten(0, 1), task.stars(count * search.candidates))
+    scores = _fit(task, candidates, replace(search.stage, steps=0), "scoring")[1].view(count, -1)
+    contenders = Starts(drawn[torch.arange(count), scores.argmin(dim=1)], task.stars(count))
+
+    contenders, fdata = _fit(task, contenders, replace(search.stage, steps=search.heat, cooldown=0), "searching")
+    best = fdata.argsort(stable=True)[:winners]
+    finalists, fdata = _fit(task, Starts(contenders.latents[best], contenders.sparco[best]), search.stage, "fitting")
+    order = fdata.argsort(stable=True)
+    return Starts(finalists.latents[order], finalists.sparco[order]), fdata[order]

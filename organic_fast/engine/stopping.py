@@ -1,0 +1,60 @@
+"""When to stop fitting: where data that were held out are predicted best.
+
+The rule compares a model with data that it has not seen, so it does not rely on the size of the error bars.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import rng
+from .runner import progress_bar
+from .search import Starts
+from .task import Task
+
+_CHECK = 10  # steps between looks at the held-out data
+_PATIENCE = 1.5  # the folds go on to this multiple of the best step so far, plus a few checks
+
+
+def folds(task: Task, count: int) -> Tensor:
+    """Each point's fold. Blocks stay whole: a neighbouring channel shares its errors, and would give the answer away."""
+    blocks = torch.from_numpy(task.geometry.data.blocks)
+    order = rng.uniform(rng.derive(task.seed, rng.Stream.FOLDS), int(blocks.max()) + 1).argsort()
+    return order[blocks] % count
+
+
+def cross_validate(task: Task, starts: Starts) -> int:
+    """The number of steps for the recipe's last stage."""
+    recipe, runner = task.recipe, task.runner
+    *earlier, last = map(task.bound, recipe.stages)
+    count = recipe.folds
+    held_out = folds(task, count) == torch.arange(count)[:, None]
+    runs = starts.runs(task, torch.arange(count) % len(starts))
+    weights, runs = runs.weights * held_out, replace(runs, weights=runs.weights * ~held_out)
+    usable = (weights.sum(dim=1) > 0) & (runs.weights.sum(dim=1) > 0)
+    if not usable.any():
+        return min(last.steps, _CHECK)  # a single block can test nothing, so stay close to the prior
+    weights, runs = weights[usable], runs[usable]
+
+    batches = [runner.backend.prepare(runs[piece]) for piece in runner.pieces(len(runs))]
+    for batch in batches if earlier else []:
+        runner.finish(batch, earlier)
+    steady, scores = replace(last, cooldown=0), []
+    with progress_bar("cross-validating", None, task.progress) as bar:
+        for start in range(0, last.steps - _CHECK + 1, _CHECK):
+            for batch in batches:
+                bar.update(batch.advance(steady, start, _CHECK)[..., 0].numel())
+            terms = torch.cat([runner.terms(batch.images(last.norm), batch.sparco()) for batch in batches])
+            scores.append(_score(terms, weights))
+            if len(scores) > _PATIENCE * (np.argmin(scores) + 1) + 3:
+                break
+    # A stage that cools down covers only half the ground in those steps.
+    best = _CHECK * (int(np.argmin(scores)) + 1) if scores else last.steps
+    return min(last.steps, round(best / (1 - last.cooldown / last.steps / 2)))
+
+
+def _score(terms: Tensor, weights: Tensor) -> float:
+    finite = terms.isfinite().all(dim=1)
+    return float((terms * weights)[finite].sum() / weights[finite].sum()) if finite.any() else np.inf

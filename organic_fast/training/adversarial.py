@@ -1,0 +1,118 @@
+"""The paper's Algorithm 1, and a discriminator's training against a finished emulator."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..errors import check_integer, check_number, check_positive
+from ..prior.networks import Discriminator, Generator
+from .examples import Examples
+from .phase import Phase, mixed_precision
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The settings of adversarial training. The defaults are the paper's."""
+
+    batch: int = 50
+    rate: float = 2e-4
+    beta1: float = 0.5
+    amsgrad: bool = False
+    real_label: float = 0.9  # below 1 is one-sided label smoothing
+    background_chance: float = 0.25  # of a flat background, up to a tenth of the peak, on a real image
+    discriminator_steps: int = 1  # for each of the generator's
+
+    def __post_init__(self) -> None:
+        check_integer("batch", self.batch, 2, 10_000)
+        check_positive("rate", self.rate)
+        check_number("beta1", self.beta1, 0, 0.9999)
+        check_number("real_label", self.real_label, 0.5, 1)
+        check_number("background_chance", self.background_chance, 0, 1)
+        check_integer("discriminator_steps", self.discriminator_steps, 1, 1000)
+
+
+def add_background(images: Tensor, chance: float, random: torch.Generator) -> Tensor:
+    """Images with a peak of 1 keep it."""
+    chosen, level = torch.rand(2, len(images), 1, 1, generator=random, device=random.device)
+    background = (chosen < chance) * 0.1 * level
+    return (images + background) / (1 + background)
+
+
+class Adversarial(Phase):
+    name = "adversarial"
+    losses: tuple[str, ...] = ("discriminator", "generator")
+
+    def __init__(
+        self,
+        generator: Generator,
+        discriminator: Discriminator,
+        examples: Examples,
+        steps: int,
+        contest: Contest,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        super().__init__(seed, device)
+        self.generator, self.discriminator, self.examples = generator, discriminator, examples
+        self.steps, self.contest = steps, contest
+        self.optimisers = [
+            torch.optim.Adam(
+                network.parameters(), contest.rate, (contest.beta1, 0.999), 1e-7, amsgrad=contest.amsgrad, fused=True
+            )
+            for network in (discriminator, generator)
+        ]
+
+    def _latents(self, random: torch.Generator) -> Tensor:
+        return torch.randn(self.contest.batch, self.generator.spec.latent, generator=random, device=self.device)
+
+    def _fakes(self, random: torch.Generator) -> Tensor:
+        with mixed_precision(self.device):
+            logits = self.generator.train().logits(self.generator.dense(self._latents(random)))
+        return torch.tanh(logits.float() / 2)
+
+    def _judge(self, images: Tensor, label: float, random: torch.Generator) -> Tensor:
+        """The discriminator's cross-entropy, under dropout, against `label`."""
+        uniform = torch.rand(len(images), sum(self.discriminator.spec.widths), generator=random, device=self.device)
+        with mixed_precision(self.device):
+            logits = self.discriminator(images, self.discriminator.masks(uniform)).float()
+        return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label))
+
+    def _discriminator_step(self, random: torch.Generator) -> Tensor:
+        self.discriminator.requires_grad_(True).zero_grad()
+        with torch.no_grad():
+            fakes = self._fakes(random)
+            reals = add_background(self.examples.draw(len(fakes), random)[1], self.contest.background_chance, random)
+        loss = (self._judge(fakes, 0, random) + self._judge(2 * reals - 1, self.contest.real_label, random)) / 2
+        loss.backward()
+        self.optimisers[0].step()
+        return loss.detach()
+
+    def step(self, number: int) -> Tensor:
+        random = self.random(number)
+        caught = [self._discriminator_step(random) for _ in range(self.contest.discriminator_steps)][-1]
+        self.discriminator.requires_grad_(False)
+        self.generator.requires_grad_(True).zero_grad()
+        loss = self._judge(self._fakes(random), 1, random)
+        loss.backward()
+        self.optimisers[1].step()
+        return torch.stack([caught, loss.detach()])
+
+
+class Critique(Adversarial):
+    """Only the discriminator learns. Its fakes come from disturbed features, as a fine-tuned generator's images do."""
+
+    name = "critique"
+    losses = ("discriminator",)
+
+    def _fakes(self, random: torch.Generator) -> Tensor:
+        features = self.generator.eval().dense(self._latents(random))
+        strength = 0.5 * features.std() * torch.rand(len(features), 1, generator=random, device=self.device)
+        features += strength * torch.randn(features.shape, generator=random, device=self.device)
+        with mixed_precision(self.device):
+            logits = self.generator.logits(features)
+        return torch.tanh(logits.float() / 2)
+
+    def step(self, number: int) -> Tensor:
+        return self._discriminator_step(self.random(number))[None]
