@@ -7,6 +7,8 @@ from .version import __version__ as __version__
 
 # Names load on first use, so that `import organic_fast` and `--help` need neither torch nor astropy.
 _HOMES = {
+    "Errors": "analysis.bootstrap.errors",
+    "Grid": "analysis.grid",
     "InputError": "errors",
     "Measurements": "physics.observations",
     "Observations": "physics.observations",
@@ -18,8 +20,11 @@ _HOMES = {
     "SPARCO": "physics.sparco",
     "Search": "engine.recipes",
     "Stage": "backends.interface",
+    "bootstrap": "api.bootstrap",
+    "grid": "api.grid",
     "import_keras": "prior.keras",
     "load": "io.results",
+    "load_bootstrap": "api.bootstrap",
     "mse": "analysis.metrics",
     "ncc": "analysis.metrics",
     "read_image": "io.images",
@@ -32,9 +37,14 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from .analysis.bootstrap.errors import Errors as Errors
+    from .analysis.grid import Grid as Grid
     from .analysis.metrics import mse as mse
     from .analysis.metrics import ncc as ncc
     from .analysis.simulation import simulate as simulate
+    from .api.bootstrap import bootstrap as bootstrap
+    from .api.bootstrap import load_bootstrap as load_bootstrap
+    from .api.grid import grid as grid
     from .api.reconstruct import reconstruct as reconstruct
     from .api.train import train as train
     from .backends.interface import Rates as Rates

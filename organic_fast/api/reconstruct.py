@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -63,7 +62,13 @@ def reconstruct(data: Observations, star: SPARCO | None, **options: Unpack[Optio
     return execute(task, plan(task, latents))
 
 
-def prepare(
+def prepare(data: Observations, star: SPARCO | None, **options: Unpack[Options]) -> tuple[Task, Tensor | None]:
+    """Check everything, then choose the pixel size if it was not given."""
+    task, latents = check(data, star, **options)
+    return task if options.get("ps") is not None else task.with_pixels(choose_pixel_size(task)), latents
+
+
+def check(
     data: Observations,
     star: SPARCO | None,
     *,
@@ -83,7 +88,7 @@ def prepare(
     device: str | torch.device | None = None,
     precision: str = "auto",
 ) -> tuple[Task, Tensor | None]:
-    """Check everything, then choose the pixel size if it was not given."""
+    """The task and the latent vectors given. Without `ps`, the task's pixel size is a placeholder."""
     if not isinstance(data, Observations):
         raise InputError(f"data must be Observations, not {data!r:.80}. Read files with read_oifits first.")
     if not isinstance(star, SPARCO | None):
@@ -108,8 +113,6 @@ def prepare(
         precision,
         progress,
     )
-    if ps is None:
-        task = replace(task, geometry=replace(task.geometry, ps=choose_pixel_size(task)))
     return task, starts
 
 

@@ -48,14 +48,13 @@ def read_data(args: Namespace) -> "Observations":
     return read_oifits(args.files, args.target, args.insname, args.wavelength)
 
 
-def add_sparco(parser: ArgumentParser) -> None:
+def add_sparco(parser: ArgumentParser, lists: bool = False) -> None:
     group = parser.add_argument_group("stars and background (SPARCO)")
     for field in fields(SPARCO):
         required = field.name == "fstar"  # its default suits no star in particular
         text = f"{_SPARCO_HELP[field.name]} ({'required' if required else 'default %(default)g'})"
-        group.add_argument(
-            f"--{field.name}", type=float, default=field.default, required=required, metavar="X", help=text
-        )
+        option: dict[str, Any] = {"type": float, "nargs": "+" if lists else None, "metavar": "X", "help": text}
+        group.add_argument(f"--{field.name}", default=field.default, required=required, **option)
 
 
 def read_sparco(args: Namespace) -> SPARCO:
@@ -80,10 +79,11 @@ _IMAGING: dict[str, dict[str, Any]] = {
 }
 
 
-def add_imaging(parser: ArgumentParser) -> None:
+def add_imaging(parser: ArgumentParser, lists: bool = False) -> None:
     group = parser.add_argument_group("imaging")
     for name, option in _IMAGING.items():
-        group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option)
+        several = {"nargs": "+"} if lists and name in ("mu", "ps") else {}
+        group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option | several)
     group.add_argument("--quiet", action="store_true", help="show no progress bars")
 
 

@@ -40,7 +40,7 @@ def choose_pixel_size(task: Task) -> float:
     search = replace(fast.search, stage=replace(fast.search.stage, steps=40, cooldown=20), heat=20)
     trials = []
     for share in _LADDER:
-        trial = replace(task, geometry=replace(task.geometry, ps=share * resolution), recipe=fast)
+        trial = replace(task, recipe=fast).with_pixels(share * resolution)
         starts, fdata = tournament(trial, search, winners=2, fewest=4)
         trials.append((float(fdata[0]), float(_radius(_images(trial, starts))[0]) * trial.geometry.ps))
     fdata, radius = min(trials)

@@ -35,14 +35,16 @@ class Plan:
         return sum(stage.steps for stage in self.stages)
 
 
-def plan(task: Task, latents: Tensor | None = None) -> Plan:
+def find_starts(task: Task, latents: Tensor | None = None) -> Starts:
     recipe = task.recipe
-    if latents is not None:
-        starts = Starts(latents, task.stars(len(latents)))
-    elif recipe.search is not None:
-        starts = tournament(task, recipe.search, recipe.nrestart)[0]
-    else:
-        starts = Starts(task.random_latents(torch.arange(recipe.nrestart)), task.stars(recipe.nrestart))
+    if latents is None and recipe.search is not None:
+        return tournament(task, recipe.search, recipe.nrestart)[0]
+    latents = task.random_latents(torch.arange(recipe.nrestart)) if latents is None else latents
+    return Starts(latents, task.stars(len(latents)))
+
+
+def plan(task: Task, latents: Tensor | None = None) -> Plan:
+    recipe, starts = task.recipe, find_starts(task, latents)
     if recipe.folds and recipe.stages[-1].steps:
         recipe = recipe.ending_after(cross_validate(task, starts))
     return Plan(starts, tuple(map(task.bound, recipe.stages)))

@@ -22,9 +22,10 @@ class Outcome:
     sparco: Tensor
     losses: Tensor  # (runs, steps, 2)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        return cls(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+    def __iter__(self) -> Iterator["Outcome"]:
+        """Run by run."""
+        for i in range(len(self.flux)):
+            yield Outcome(*(getattr(self, field.name)[i : i + 1] for field in fields(self)))
 
 
 def progress_bar(label: str, steps: int | None, shown: bool) -> tqdm:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,6 +34,7 @@ class Task:
     weights: Tensor | None = None  # (points,)
 
     def __post_init__(self) -> None:
+        self.star.values()  # refuses a grid
         if self.recipe.mu and self.prior.discriminator is None:
             raise InputError(f"The prior {self.prior.name!r} has no discriminator, so mu must be 0.")
         if self.fit and not all(stage.rates.sparco for stage in self._given_stages):
@@ -75,6 +77,15 @@ class Task:
     @cached_property
     def runner(self) -> Runner:
         return Runner(choose_backend(self._job, self.backend)[0](self._job))
+
+    def with_pixels(self, ps: float) -> "Task":
+        return replace(self, geometry=replace(self.geometry, ps=ps))
+
+    def varied(self, **changes: Any) -> "Task":
+        """Another task on the same backend, so only with other stars, weights, numbers of steps, restarts or `mu`."""
+        task = replace(self, **changes)
+        vars(task)["runner"] = self.runner
+        return task
 
     def keys(self, restarts: Tensor) -> Tensor:
         return rng.derive(self.seed, self.draw, restarts)

@@ -1,9 +1,11 @@
 """SPARCO (Kluska et al. 2014): stars and a background, each with its own spectrum, beside a grey image."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
+from typing import Any
 
 from ..errors import InputError, check_number, check_positive
+from ..lists import combinations, listed
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class SPARCO:
 
     The primary is a uniform disc of diameter `udstar`, the secondary a point, and the background has zero visibility.
     The image holds the remaining flux, with index `denv`. Sizes and offsets (x east, y north) are in mas.
+    A list in place of a value describes a grid, for `organic_fast.grid` and `GAN.image_reconstruction`.
     """
 
     wave0: float = 1.65e-6
@@ -29,6 +32,11 @@ class SPARCO:
     dbkg: float = 0.0
 
     def __post_init__(self) -> None:
+        for name, values in listed(vars(self)).items():
+            object.__setattr__(self, name, values)
+        if self.is_grid:
+            self.grid()  # each point checks its own values
+            return
         for name in PARAMETERS:
             object.__setattr__(self, name, check_number(name, getattr(self, name), *_BOUNDS.get(name, ())))
         if check_positive("wave0", self.wave0) > 0.01:
@@ -39,12 +47,22 @@ class SPARCO:
             )
 
     @property
+    def is_grid(self) -> bool:
+        return bool(listed(vars(self)))
+
+    def grid(self) -> list[tuple[dict[str, Any], "SPARCO"]]:
+        """Each combination of the listed values, as they were given, with the stars that it describes."""
+        return [(point, replace(self, **point)) for point in combinations(listed(vars(self)))]
+
+    @property
     def fenv(self) -> float:
         """The image's flux fraction at `wave0`."""
         return 1 - self.fstar - self.fsec - self.fbkg
 
     def values(self) -> tuple[float, ...]:
         """The values in the order of `PARAMETERS`, which is how backends take them."""
+        if self.is_grid:
+            raise InputError(f"SPARCO lists several values of {', '.join(listed(vars(self)))}. Use organic_fast.grid.")
         return astuple(self)
 
 

@@ -1,0 +1,1 @@
+"""Error maps from reconstructions of resampled data."""

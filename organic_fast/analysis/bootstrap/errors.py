@@ -1,0 +1,205 @@
+"""What the draws say about an image: error maps, significance, and fluxes in regions.
+
+Any linear measure of the image, be it a pixel or a region's flux, gets its errors in one way. The noise is the scatter
+of the draws about the restarts that they repeat. A bootstrap sees nothing else, so the total adds the prior's share:
+the spread among the restarts, which differ where the data leave the image free, and an allowance for the bias of
+stopping early. benchmarks/calibration.py measures both factors on simulations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from ...engine.combine import Cube
+from ...engine.result import Result
+from ...errors import InputError, check_number, check_positive
+from ...files import PathLike
+from ...physics.beam import FWHM_PER_SIGMA, Beam, fit_beam
+from ...physics.sparco import PARAMETERS
+from ...physics.units import Array, Indices, sky_offsets
+from .draws import parents
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NOISE_FACTOR, RESTART_FACTOR = 1.0, 1.0
+_SURROUNDINGS = 2.0  # `contrast` compares with the image smoothed this many times more widely
+_CHUNK = 64  # images handled at once
+
+Measure = Callable[[np.ndarray], np.ndarray]  # linear, from (count, n, n) to (count, ...)
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float  # in total
+    noise: float  # the part due to noise alone
+
+    def __str__(self) -> str:
+        return f"{self.value:.5g} +- {self.error:.2g} (noise alone {self.noise:.2g})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Errors:
+    result: Result  # the reconstruction of the full data
+    number: Indices  # of each finite draw, from 1
+    cube: Cube  # (draws, n, n)
+    fdata: Array  # of each draw, on its own resample
+    sparco: Array  # (draws, 13)
+    nboot: int  # draws made, finite or not
+    resample: str
+    chained: bool
+
+    @property
+    def image(self) -> Array:
+        return self.result.image
+
+    @property
+    def ps(self) -> float:
+        return self.result.ps
+
+    @cached_property
+    def beam(self) -> Beam:
+        return fit_beam(self.result.data)
+
+    def _errors(self, measure: Measure) -> tuple[Array, Array]:
+        """(total, noise)"""
+        images, parent = parents(self.result, self.number, self.chained)
+
+        def variance(count: int, chunk: Callable[[slice], np.ndarray]) -> Array:
+            first = second = np.zeros(())
+            for start in range(0, count, _CHUNK):
+                values = measure(chunk(slice(start, start + _CHUNK))).astype(np.float64)
+                first, second = first + values.sum(axis=0), second + np.square(values).sum(axis=0)
+            return np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
+
+        noise = variance(len(self.cube), lambda rows: self.cube[rows] - images[parent[rows]])
+        spread = variance(len(self.result.cube), lambda rows: self.result.cube[rows] - self.image)
+        return _total(noise, spread), np.sqrt(noise)
+
+    @cached_property
+    def _per_pixel(self) -> tuple[Array, Array]:
+        return self._errors(lambda images: images)
+
+    @property
+    def std(self) -> Array:
+        """The total one-sigma error of each pixel."""
+        return self._per_pixel[0]
+
+    @property
+    def noise(self) -> Array:
+        """The part of `std` that is due to the data's noise."""
+        return self._per_pixel[1]
+
+    def percentiles(self, q: ArrayLike = (16, 50, 84)) -> Array:
+        """Each pixel's percentiles: the draws' distribution, centred on `image` and widened to `std`."""
+        levels = np.array([check_number("A percentile", level, 0, 100) for level in np.ravel(q)])
+        out = np.empty((len(levels), *self.image.shape))
+        for row in range(len(self.image)):
+            values = self.cube[:, row].astype(np.float64)
+            middle, *others = np.percentile(values, [50, *levels], axis=0)
+            widening = self.std[row] / np.maximum(values.std(axis=0, ddof=1), 1e-300)
+            out[:, row] = np.maximum(self.image[row] + (np.array(others) - middle) * widening, 0)
+        return out.reshape(*np.shape(q), *self.image.shape)
+
+    def _smoothing(self, widths: dict[float, float]) -> Measure:
+        """A sum of Gaussians of the dirty beam's shape: {size relative to it: weight}."""
+        n, beam = len(self.image), self.beam
+        north, east = fft.fftfreq(n, self.ps)[:, None], -fft.rfftfreq(n, self.ps)
+        sin, cos = np.sin(np.radians(beam.pa)), np.cos(np.radians(beam.pa))
+        squared = ((east * sin + north * cos) * beam.major) ** 2 + ((east * cos - north * sin) * beam.minor) ** 2
+        exponent = -2 * (np.pi / (2 * FWHM_PER_SIGMA)) ** 2 * squared
+        transfer = sum(weight * np.exp(exponent * size**2) for size, weight in widths.items())
+        return lambda images: fft.irfft2(fft.rfft2(images) * transfer, (n, n))
+
+    def smoothed(self, image: ArrayLike) -> Array:
+        """An image seen through a Gaussian with the dirty beam's FWHM, which is half of `beam`."""
+        return self._smoothing({1: 1})(np.asarray(image, dtype=np.float64))
+
+    @cached_property
+    def smoothed_std(self) -> Array:
+        """The total error of `smoothed(image)`."""
+        return self._errors(self._smoothing({1: 1}))[0]
+
+    @cached_property
+    def significance(self) -> Array:
+        """How many sigma the flux within a resolution element lies above zero."""
+        return _ratio(self.smoothed(self.image), self.smoothed_std)
+
+    @cached_property
+    def contrast(self) -> Array:
+        """How many sigma a resolution element is brighter than its surroundings: the test for a clump on a halo."""
+        excess = self._smoothing({1: 1, _SURROUNDINGS: -1})
+        return _ratio(excess(self.image), self._errors(excess)[0])
+
+    def circle(self, east: float, north: float, radius: float) -> Array:
+        """A region for `flux`, in mas. Pixels on its edge count in part."""
+        columns, rows = sky_offsets(len(self.image), self.ps)
+        distance = np.hypot(columns - check_number("east", east), rows[:, None] - check_number("north", north))
+        return np.clip((check_positive("radius", radius) - distance) / self.ps + 0.5, 0, 1)
+
+    def flux(self, region: ArrayLike, background: ArrayLike | None = None) -> Estimate:
+        """The share of the image's flux in `region`, a mask or weights of the image's shape.
+
+        With `background`, the mean brightness of that region is subtracted first.
+        """
+        weights = self._mask("region", region)
+        if background is not None:
+            around = self._mask("background", background)
+            weights = weights - around * weights.sum() / around.sum()
+        total, noise = self._errors(lambda images: np.einsum("kij,ij->k", images, weights))
+        return Estimate(float((self.image * weights).sum()), float(total), float(noise))
+
+    def _mask(self, name: str, given: ArrayLike) -> Array:
+        mask = np.asarray(given, dtype=np.float64)
+        if mask.shape != self.image.shape or not np.isfinite(mask).all() or not mask.sum() > 0:
+            raise InputError(f"{name} must be a finite mask of shape {self.image.shape} that covers part of the image.")
+        return mask
+
+    @property
+    def fitted(self) -> dict[str, Estimate]:
+        """The SPARCO values that were fitted, with their errors."""
+        restarts = self.result.restarts.sparco[self.result.restarts.kept]
+        centres = restarts[parents(self.result, self.number, self.chained)[1] * (not self.chained)]
+        noise = (self.sparco - centres).var(axis=0, ddof=1)
+        total = _total(noise, restarts.var(axis=0, ddof=min(1, len(restarts) - 1)))
+        return {
+            name: Estimate(getattr(self.result.sparco, name), float(total[i]), float(np.sqrt(noise[i])))
+            for i, name in enumerate(PARAMETERS)
+            if name in self.result.settings.fit
+        }
+
+    def plot(self) -> "Figure":
+        """The image with its significance contours, beside the error maps."""
+        return import_module("organic_fast.io.plots.errors").overview(self)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
+        """Write the maps as FITS files and plots. `bootstrap(out=...)` does this itself."""
+        import_module("organic_fast.analysis.bootstrap.products").save(self, folder, overwrite=overwrite, plots=plots)
+
+    def __repr__(self) -> str:
+        return f"<Errors from {len(self.cube)} draws of {self.result!r}>"
+
+    def __str__(self) -> str:
+        bright = self.image > 0.5 * self.image.max()
+        share, noise = (float(np.median(error[bright] / self.image[bright])) for error in self._per_pixel)
+        lost = self.nboot - len(self.cube)
+        rows = {
+            "Draws": f"{len(self.cube)} of {self.resample}" + (f"; {lost} more went non-finite" if lost else ""),
+            "Error": f"{share:.1%} of a pixel above half the peak (noise alone {noise:.1%})",
+            **{name: str(estimate) for name, estimate in self.fitted.items()},
+        }
+        return "\n".join([str(self.result), *(f"{name + ':':16}{text}" for name, text in rows.items())])
+
+
+def _total(noise_variance: Array, restart_variance: Array) -> Array:
+    return np.sqrt(NOISE_FACTOR**2 * noise_variance + RESTART_FACTOR**2 * restart_variance)
+
+
+def _ratio(value: Array, error: Array) -> Array:
+    return np.divide(value, error, out=np.zeros_like(value), where=error > 0)

@@ -1,0 +1,62 @@
+"""`grid`: reconstructions at every combination of the listed values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..analysis.grid import Grid, check_grid_free, label, run_points
+from ..engine.pixel_size import choose_pixel_size
+from ..engine.result import Result
+from ..errors import InputError
+from ..files import PathLike
+from ..lists import combinations, listed
+from ..physics.observations import Observations
+from ..physics.sparco import NO_STAR, PARAMETERS, SPARCO
+from ..prior.prior import Prior
+from .reconstruct import check
+
+
+def grid(
+    data: Observations,
+    star: SPARCO | None,
+    *,
+    mu: float | Sequence[float] | None = None,
+    ps: float | Sequence[float] | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    plots: bool = True,
+    **options: Any,
+) -> Grid:
+    """Reconstruct at each combination of the lists in `mu`, `ps` and `star`, with `reconstruct`'s other options.
+
+    With `out`, the grid is saved there, and a folder that is taken is refused before any work.
+    """
+    star = star or NO_STAR
+    points = combinations(listed({"mu": mu, "ps": ps}) | (listed(vars(star)) if isinstance(star, SPARCO) else {}))
+    if not points[0]:
+        raise InputError("A grid needs a list for mu, ps or a value of SPARCO.")
+    if len(set(map(label, points))) < len(points):
+        raise InputError("A list holds the same value twice.")
+    if out is not None:
+        check_grid_free(out, points, overwrite)
+    options["prior"] = Prior.load(options.get("prior", "disc"))
+
+    tasks = []
+    for point in points:
+        stars = replace(star, **{name: point[name] for name in point if name in PARAMETERS})
+        task, latents = check(data, stars, mu=point.get("mu", mu), ps=point.get("ps", ps), **options)
+        tasks.append(task)
+    if ps is None:
+        chosen = choose_pixel_size(tasks[len(tasks) // 2])
+        tasks = [task.with_pixels(chosen) for task in tasks]
+
+    results: dict[int, Result] = {}
+    for size in dict.fromkeys(task.geometry.ps for task in tasks):
+        numbers = [i for i, task in enumerate(tasks) if task.geometry.ps == size]
+        first = replace(tasks[numbers[0]])  # a copy, so that its backend is freed with it
+        shared = [first.varied(star=tasks[i].star, recipe=tasks[i].recipe) for i in numbers]
+        results |= dict(zip(numbers, run_points(shared, latents), strict=True))
+    finished = Grid(tuple(points), tuple(results[i] for i in range(len(points))))
+    if out is not None:
+        finished.save(out, overwrite=overwrite, plots=plots)
+    return finished

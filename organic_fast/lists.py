@@ -1,0 +1,26 @@
+"""Options given as lists, which stand for a grid."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .errors import InputError
+
+MAX_GRID_POINTS = 10_000
+
+
+def listed(options: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
+    """The options that are lists, tuples, ranges or arrays."""
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in options.items()}
+    return {name: tuple(value) for name, value in plain.items() if isinstance(value, list | tuple | range)}
+
+
+def combinations(lists: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """The Cartesian product, with the last name changing fastest."""
+    for name, values in lists.items():
+        if not values:
+            raise InputError(f"{name} is an empty list.")
+    if (count := math.prod(map(len, lists.values()))) > MAX_GRID_POINTS:
+        raise InputError(f"A grid of {count:,} points is past the limit of {MAX_GRID_POINTS:,}.")
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
