@@ -1,10 +1,13 @@
 """Small random problems that several test modules share."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from organic_fast import rng
 from organic_fast.backends.interface import Runs
+from organic_fast.engine.recipes import RECIPES, Search
 from organic_fast.physics.observations import Measurements, Observations
 from organic_fast.physics.sparco import SPARCO
 from organic_fast.physics.units import MAS
@@ -15,6 +18,12 @@ from organic_fast.prior.prior import Prior
 BINARY = SPARCO(
     fstar=0.597, udstar=0.5, xstar=0.1, ystar=-0.2, fsec=0.039, dsec=-2, xsec=-0.44, ysec=-0.68, denv=0.42,
     fbkg=0.1, dbkg=0.5,
+)  # fmt: skip
+
+_FAST = RECIPES["fast"]
+QUICK = replace(  # the default recipe in a few steps
+    _FAST, nrestart=3, folds=2, stages=(replace(_FAST.stages[0], steps=20, cooldown=5),),
+    search=Search(replace(_FAST.search.stage, steps=4, cooldown=2), candidates=2, contenders=2, heat=2),
 )  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 import torch
 
 from ..errors import InputError, check_choice
+from .check import fault
 from .cpu import CpuBackend
 from .interface import PRECISIONS, Backend, Job
 from .reference import ReferenceBackend
@@ -26,6 +27,13 @@ def choose_device(device: str | torch.device | None, backend: str = "auto") -> t
     return chosen
 
 
+def _against_triton(job: Job) -> str | None:
+    """Cards and drivers differ, so "auto" trusts the kernels only once they have matched the reference on this one."""
+    if job.device.type == "cpu":
+        return "the device is the CPU"  # where Triton's interpreter can run them, but only to test them
+    return TritonBackend.declines(job) or fault(TritonBackend, job.device, job.precision)
+
+
 def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
     """The backend named, or for "auto" the fastest that can run `job`, with the reason as a sentence."""
     check_choice("backend", name, ("auto", *BACKENDS))
@@ -36,10 +44,7 @@ def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
         return BACKENDS[name], "It was asked for."
     objections = []
     for kind in BACKENDS.values():
-        # On a CPU, Triton's interpreter can run the kernels, but only to test them.
-        objection = (
-            "the device is the CPU" if kind is TritonBackend and job.device.type == "cpu" else kind.declines(job)
-        )
+        objection = _against_triton(job) if kind is TritonBackend else kind.declines(job)
         if not objection:
             break
         objections.append(f"not {kind.name}, since {objection}")

@@ -5,7 +5,7 @@ moments are then z_i m_j and z_i^2 v_j, where m and v are the moments of g, and 
 
     W_ij -= rate * sign(z_i) * m_j / (s_j + eps / |z_i|)
 
-As functions of s, those fractions are combinations of a few of their number, `1 / (s + poles_k)`. So
+As functions of s, those fractions are combinations of a few of their kind, `1 / (s + poles_k)`. So
 
     h_j -= rate * m_j * sum_k weights_k / (s_j + poles_k)
 
@@ -16,7 +16,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.linalg import qr
 from torch import Tensor
 
 from ..prior.prior import Prior
@@ -35,17 +34,21 @@ class Collapse:
     mix: Tensor  # (runs, latent, POLES): the change of W, as (latent, features), is -mix @ sums
 
 
+def _fractions(sizes: np.ndarray) -> np.ndarray:
+    """(probes, sizes) 1 / (s + 1 / size), scaled to be at most about 1 at every s."""
+    return (_PROBES + 1) * sizes / (_PROBES * sizes + 1)
+
+
 def collapse(latents: Tensor) -> Collapse:
-    """Choose each run's poles among its own 1 / |z_i| by pivoted QR, and fit the others by least squares."""
-    z = latents.numpy(force=True).astype(np.float64)
+    """The poles are the nodes of Gauss quadrature in log |z_i| with weights |z_i|. Least squares gives the mix."""
+    z = np.nan_to_num(latents.numpy(force=True).astype(np.float64), posinf=0, neginf=0)
     poles, mix = np.ones((len(z), POLES)), np.zeros((*z.shape, POLES))
-    for run, size in enumerate(np.nan_to_num(np.abs(z), posinf=0)):
-        fractions = (_PROBES + 1) * size / (_PROBES * size + 1)  # scaled to be at most about 1 at every s
-        triangle, order = qr(fractions, mode="r", pivoting=True)
-        pivots = np.abs(triangle.diagonal()[:POLES])
-        chosen = order[: np.count_nonzero(pivots > 1e-7 * pivots[0])]
-        poles[run, : len(chosen)] = 1 / size[chosen]
-        mix[run, :, : len(chosen)] = np.linalg.lstsq(fractions[:, chosen], fractions, rcond=None)[0].T
+    for run, size in enumerate(np.abs(z).clip(min=1e-12)):
+        x = np.log(size)
+        polynomials = np.linalg.qr(np.sqrt(size)[:, None] * np.vander(x - x.mean(), POLES, increasing=True))[0]
+        nodes = np.exp(np.linalg.eigvalsh(polynomials.T @ (x[:, None] * polynomials)))
+        poles[run, : len(nodes)] = 1 / nodes
+        mix[run, :, : len(nodes)] = np.linalg.lstsq(_fractions(nodes), _fractions(size), rcond=1e-7)[0].T
     mix *= np.sign(z)[..., None]
     weights = np.einsum("ri,rik->rk", z, mix)
     return Collapse(*(torch.from_numpy(array).float() for array in (poles, weights, mix)))

@@ -24,6 +24,7 @@ COMMANDS = {
     "grid": "image OIFITS data over lists of mu, pixel size and SPARCO values",
     "simulate": "write the OIFITS file that an image and its stars would give",
     "train": "train a prior on a built-in family of models, or on your own images",
+    "check": "compare the fast backends with the reference on this machine",
 }
 
 

@@ -51,15 +51,16 @@ def _half_turned(image: np.ndarray) -> np.ndarray:
 
 
 def _best_shift(image: np.ndarray, reference: np.ndarray) -> tuple[float, np.ndarray]:
-    """The highest cross-correlation, and the shift of `image` that gives it, refined by a parabola on each axis."""
+    """The highest cross-correlation, and the shift of `image` that gives it, refined by a paraboloid."""
     n = len(image)
     correlation = fft.irfft2(fft.rfft2(reference) * fft.rfft2(image).conj(), image.shape)
-    row, column = np.unravel_index(correlation.argmax(), correlation.shape)
-    shift = []
-    for line, peak in ((correlation[:, column], row), (correlation[row], column)):
-        before, top, after = line[peak - 1], line[peak], line[(peak + 1) % n]
-        shift.append((peak + n // 2) % n - n // 2 + 0.5 * (after - before) / max(2 * top - before - after, 1e-30))
-    return float(correlation.max()), np.array(shift)
+    peak = np.array(np.unravel_index(correlation.argmax(), correlation.shape))
+    around = np.roll(correlation, 1 - peak, axis=(0, 1))[:3, :3]
+    slope = np.array([around[2, 1] - around[0, 1], around[1, 2] - around[1, 0]]) / 2
+    twist = (around[2, 2] + around[0, 0] - around[2, 0] - around[0, 2]) / 4
+    curvature = [[np.diff(around[:, 1], 2)[0], twist], [twist, np.diff(around[1], 2)[0]]]
+    refinement = -np.linalg.lstsq(curvature, slope, rcond=None)[0].clip(-1, 1)
+    return float(around[1, 1]), (peak + n // 2) % n - n // 2 + refinement
 
 
 def align(cube: Cube, reference: np.ndarray, *, shift: bool, turn: bool) -> None:

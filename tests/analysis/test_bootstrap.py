@@ -1,0 +1,213 @@
+import errno
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.wcs import WCS
+from cases import BINARY, QUICK, random_data, random_prior, relative_error
+from filelock import FileLock
+
+import organic_fast as of
+from organic_fast.analysis.bootstrap.store import Store
+from organic_fast.analysis.resampling import resample
+from organic_fast.cli import main
+
+PRIOR, DATA = random_prior(), random_data()
+
+
+def run(data=DATA, star=BINARY, **options):
+    usual = {"prior": PRIOR, "ps": 1.0, "recipe": QUICK, "precision": "fp32", "nboot": 40, "plots": False}
+    return of.bootstrap(data, star, **usual | options)
+
+
+@pytest.fixture(scope="module")
+def unbroken():
+    return run()
+
+
+def assert_same(errors, expected):
+    assert errors.number.tolist() == expected.number.tolist()
+    assert relative_error(errors.cube, expected.cube) < 1e-4
+    assert relative_error(errors.std, expected.std) < 1e-3
+
+
+@pytest.mark.parametrize("unit", ["blocks", "points"])
+def test_resamples_draw_each_observable_with_replacement(unit):
+    data = random_data(36, 24)
+    weights = np.array([resample(data, 0, draw, unit) for draw in range(1, 1001)])
+    assert (weights[:, :36].sum(axis=1) == 36).all()
+    assert (weights[:, 36:].sum(axis=1) == 24).all()
+    assert weights.mean(axis=0) == pytest.approx(1, abs=0.13)  # 4 sigma
+    assert (weights[:, ::3] == weights[:, 1::3]).all() == (unit == "blocks")
+
+
+def test_the_image_is_the_plain_reconstruction(unbroken):
+    plain = of.reconstruct(DATA, BINARY, prior=PRIOR, ps=1.0, recipe=QUICK, precision="fp32")
+    assert np.array_equal(unbroken.image, plain.image)
+    assert unbroken.cube.sum(axis=(1, 2)) == pytest.approx(1)
+    assert (unbroken.std >= unbroken.noise).all()
+    assert (unbroken.noise > 0).all()
+
+
+def test_every_measure_gets_its_error_in_one_way(unbroken):
+    pixel = np.zeros((32, 32))
+    pixel[10, 20] = 1
+    assert unbroken.flux(pixel) == pytest.approx(
+        [m[10, 20] for m in (unbroken.image, unbroken.std, unbroken.noise)], rel=1e-4
+    )
+    assert unbroken.flux(np.ones((32, 32))) == pytest.approx([1, 0, 0], abs=1e-6)
+    element = unbroken.flux(unbroken.smoothed(pixel))
+    assert unbroken.significance[10, 20] == pytest.approx(element.value / element.error, rel=1e-4)
+    assert unbroken.flux(pixel, background=pixel).value == 0
+    low, middle, high = unbroken.percentiles()
+    assert np.array_equal(middle, unbroken.image)
+    assert np.median((high - low) / 2 / unbroken.std) == pytest.approx(1, abs=0.25)
+
+
+def test_a_circle_lies_east_and_north(unbroken):
+    circle = unbroken.circle(5, 3, 2.5)
+    assert circle.sum() == pytest.approx(np.pi * 2.5**2, rel=0.03)
+    assert [np.average(index, weights=circle) for index in np.indices(circle.shape)] == pytest.approx([19, 10])
+
+
+def test_fitted_stars_are_refitted_in_each_draw():
+    errors = run(fit=["fstar"], nboot=6)
+    assert list(errors.fitted) == ["fstar"]
+    assert errors.fitted["fstar"].noise > 0
+    assert (errors.sparco[:, 5] == BINARY.denv).all()
+
+
+@pytest.mark.parametrize("recipe", ["paper", "upstream"])
+def test_other_recipes_and_no_star(recipe):
+    errors = run(star=None, recipe=recipe, nrestart=2, epochs=3, nboot=3)
+    assert errors.cube.shape == (3, 32, 32)
+    assert errors.noise.mean() > 0
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_a_broken_run_resumes_to_the_same_result(tmp_path, monkeypatch, unbroken, failure):
+    write = Path.write_bytes
+
+    def failing(path, content):
+        if path.parent.name == "draws" and any(path.parent.glob("0*")):
+            write(path, content[:100])
+            raise failure
+        return write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(type(failure)):
+        patch.setattr(Path, "write_bytes", failing)
+        run(out=tmp_path, nboot=400)
+    (first,) = (tmp_path / "draws").iterdir()
+    written = first.stat().st_mtime_ns
+    assert len(of.load_bootstrap(tmp_path).cube) < 400
+    assert_same(run(out=tmp_path), unbroken)
+    assert first.stat().st_mtime_ns == written
+
+
+def test_more_draws_extend_a_run_and_damaged_ones_are_made_again(tmp_path, unbroken):
+    run(out=tmp_path, nboot=3), run(out=tmp_path, nboot=7)
+    damaged = tmp_path / "draws" / "0000001.safetensors"
+    damaged.write_bytes(damaged.read_bytes()[:-50] + bytes(50))
+    assert_same(run(out=tmp_path), unbroken)
+    assert_same(of.load_bootstrap(tmp_path), unbroken)
+    hdu = fits.open(tmp_path / "bootstrap_error.fits", memmap=False)[0]
+    assert hdu.header["NBOOT"] == 40
+    assert relative_error(hdu.data, unbroken.std) < 1e-3
+    assert WCS(hdu.header).wcs_pix2world(15, 16, 0) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"data": random_data(seed=1)}, "data set is"),
+        ({"star": replace(BINARY, fstar=0.5)}, "fstar is 0.597, not 0.5"),
+        ({"seed": 1}, "seed is 0, not 1"),
+        ({"ps": 0.9}, "ps is 1.0, not 0.9"),
+        ({"mu": 1}, "mu is 0.0, not 1.0"),
+        ({"prior": random_prior(seed=1)}, "prior is"),
+        ({"resample": "points"}, "resample is blocks"),
+    ],
+)
+def test_a_folder_of_another_run_is_refused_with_the_difference(tmp_path, options, cause):
+    run(out=tmp_path, nboot=2)
+    with pytest.raises(of.InputError, match=cause):
+        run(out=tmp_path, **options)
+    assert len(of.load_bootstrap(tmp_path).cube) == 2
+
+
+def test_a_folder_in_use_or_holding_a_result_is_refused(tmp_path, unbroken):
+    with FileLock(tmp_path / ".lock"), pytest.raises(of.InputError, match="Another process"):
+        run(out=tmp_path)
+    unbroken.result.save(tmp_path, plots=False)
+    with pytest.raises(of.InputError, match="already exists"):
+        run(out=tmp_path)
+
+
+def test_a_format_1_folder_opens(tmp_path):
+    shutil.copytree(Path(__file__).parent / "bootstrap_format_1", tmp_path, dirs_exist_ok=True)
+    errors = of.load_bootstrap(tmp_path)
+    assert errors.number.tolist() == [1, 2, 3]
+    assert errors.fdata.tolist() == fits.getdata(tmp_path / "bootstrap_cube.fits", "DRAWS")["fdata"].tolist()
+    assert Store(tmp_path).read_plan().plan.stages[0].steps == 2
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_killed_command_resumes(tmp_path, capsys):
+    of.write_oifits(DATA, tmp_path / "data.fits"), PRIOR.save(tmp_path / "prior")
+    command = ["bootstrap", str(tmp_path / "data.fits"), "--prior", str(tmp_path / "prior"), "--fstar", "0.5"]
+    command += "--ps 1 --recipe paper --nrestart 2 --epochs 5 --precision fp32 --region 0 0 3".split()
+    with subprocess.Popen(
+        [sys.executable, "-m", "organic_fast", *command, "--nboot", "9999", "--out", tmp_path / "a"]
+    ) as process:
+        try:
+            wait_for(lambda: any((tmp_path / "a" / "draws").glob("0*")))
+        finally:
+            process.kill()
+    nboot = (
+        str(len(of.load_bootstrap(tmp_path / "a").cube) + 5)
+        if len(list((tmp_path / "a" / "draws").glob("0*"))) > 1
+        else "9"
+    )
+    for out in "ab":
+        assert main([*command, "--nboot", nboot, "--out", str(tmp_path / out)]) == 0
+    assert "Flux within 3 mas of (0, 0)" in capsys.readouterr().out
+    assert (tmp_path / "a" / "bootstrap_maps.png").exists()
+    assert_same(of.load_bootstrap(tmp_path / "a"), of.load_bootstrap(tmp_path / "b"))
+
+
+def test_a_cluster_gives_the_same_draws_though_a_worker_dies(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"nboot": 120, "epochs": 60}
+    with (
+        distributed.LocalCluster(
+            host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        victim, written = next(iter(cluster.workers.values())).process.process, []
+
+        def kill():
+            wait_for(lambda: any((tmp_path / "draws").glob("0*")))
+            written.extend((tmp_path / "draws").glob("0*"))
+            victim._process.kill()
+
+        killer = threading.Thread(target=kill)
+        killer.start()
+        errors = run(executor=client, out=tmp_path, **options)
+        killer.join()
+        assert not victim.is_alive()
+    assert len(written) < len(list((tmp_path / "draws").glob("0*")))
+    assert_same(errors, run(**options))

@@ -1,0 +1,48 @@
+import csv
+
+import pytest
+from cases import QUICK, random_data, random_prior, relative_error
+
+import organic_fast as of
+from organic_fast.cli import main
+
+PRIOR, DATA = random_prior(), random_data()
+
+
+@pytest.mark.parametrize("recipe", ["paper", "upstream", QUICK])
+def test_each_point_is_the_reconstruction_with_its_values(recipe):
+    options = {"prior": PRIOR, "recipe": recipe, "nrestart": 3, "epochs": 3, "precision": "fp32"}
+    grid = of.grid(DATA, of.SPARCO(fstar=[0.5, 0.6]), mu=[0, 2], ps=[0.8, 1.0], **options)
+    assert len(grid.table) == 8
+    assert grid.best.fdata == min(row["fdata"] for row in grid.table)
+    for point, result in list(zip(grid.points, grid.results, strict=True))[::3]:
+        alone = of.reconstruct(DATA, of.SPARCO(fstar=point["fstar"]), mu=point["mu"], ps=point["ps"], **options)
+        assert (result.ps, result.sparco, result.settings.mu) == (alone.ps, alone.sparco, alone.settings.mu)
+        assert relative_error(result.cube, alone.cube) < 1e-4
+
+
+def test_the_command_writes_a_table_an_l_curve_and_each_result(tmp_path, capsys):
+    of.write_oifits(DATA, tmp_path / "data.fits"), PRIOR.save(tmp_path / "prior")
+    command = ["grid", tmp_path / "data.fits", "--prior", tmp_path / "prior", "--out", tmp_path / "out"]
+    command = [*map(str, command), *"--fstar 0.5 --mu 0 1 --ps 1 --recipe paper --nrestart 2 --epochs 2".split()]
+    assert main(command) == 0
+    with (tmp_path / "out" / "grid.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["fdata"]) for row in rows] == [of.load(tmp_path / "out" / f"mu={mu}").fdata for mu in (0.0, 1.0)]
+    assert (tmp_path / "out" / "l_curve.png").exists()
+    assert main(command) == 1
+    assert "already exists" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "needs a list"),
+        ({"mu": [1, 1]}, "twice"),
+        ({"ps": [1, 50]}, "too coarse"),
+        ({"mu": range(20_000)}, "limit"),
+    ],
+)
+def test_bad_grids_are_refused(options, cause):
+    with pytest.raises(of.InputError, match=cause):
+        of.grid(DATA, None, prior=PRIOR, **options)

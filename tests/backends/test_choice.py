@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from cases import random_data, random_prior
+
+import organic_fast as of
+from organic_fast import rng
+from organic_fast.backends.check import fault
+from organic_fast.backends.choice import choose_backend
+from organic_fast.backends.collapsed import collapse
+from organic_fast.backends.cpu import CpuBackend, kernels
+from organic_fast.backends.interface import Job
+from organic_fast.backends.reference import ReferenceBackend
+from organic_fast.cli import main
+from organic_fast.physics.likelihood import Geometry
+
+CPU = torch.device("cpu")
+needs_kernels = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels are not built")
+
+
+def job(**shape):
+    return Job(random_prior(**shape), Geometry(random_data(), 32, 1.0), of.RECIPES["paper"].stages)
+
+
+@needs_kernels
+def test_auto_takes_the_cpu_kernels():
+    assert choose_backend(job(), "auto")[0] is CpuBackend
+
+
+@pytest.mark.parametrize(
+    ("unsuited", "why"),
+    [
+        (job(widths=(32, 24, 16)), "multiple of 16"),
+        (job(output_kernel=7), "7 pixels wide"),
+        (replace(job(), precision="fp64"), "fp64"),
+        (replace(job(), keep_optimiser=True), "across restarts"),
+    ],
+)
+def test_auto_falls_back_with_the_reason_and_a_named_backend_raises(unsuited, why):
+    kind, reason = choose_backend(unsuited, "auto")
+    assert kind is ReferenceBackend
+    assert why in reason
+    with pytest.raises(of.InputError, match=why):
+        choose_backend(unsuited, "cpu")
+
+
+def test_without_a_compiler_auto_says_so(monkeypatch):
+    monkeypatch.setattr(kernels, "available", tuple)
+    kind, reason = choose_backend(job(), "auto")
+    assert kind is ReferenceBackend
+    assert "C++17 compiler" in reason
+
+
+@needs_kernels
+def test_the_first_use_check_tells_right_kernels_from_wrong_ones():
+    class Mirrored(CpuBackend):
+        def prepare(self, runs):
+            return super().prepare(replace(runs, sparco=runs.sparco * torch.tensor([1] * 9 + [-1, -1, 1, 1])))
+
+    class Crashing(CpuBackend):
+        def prepare(self, runs):
+            raise RuntimeError("no driver")
+
+    assert fault(CpuBackend, CPU, "fp32") is None
+    assert fault(CpuBackend, CPU, "auto") is None
+    assert "differ from the reference" in fault(Mirrored, CPU, "fp32")
+    assert "no driver" in fault(Crashing, CPU, "fp32")
+
+
+@needs_kernels
+def test_check_command(capsys):
+    assert main(["check", "--quick"]) == 0
+    assert capsys.readouterr().out.count("x  ok") >= 6
+
+
+@pytest.mark.parametrize("length", [1, 5, 24, 100])
+def test_the_collapsed_dense_layer_follows_the_full_one_at_every_gradient_size(length):
+    z = rng.normal(rng.derive(0, torch.arange(50)), length)
+    z[0, 1:], z[1] = 0, 1
+    collapsed, root = collapse(z), torch.logspace(-4, 9, 200, dtype=torch.float64)[:, None, None]
+    full = (z**2 / (z.abs() * root + 1)).sum(dim=-1)
+    assert ((collapsed.weights / (root + collapsed.poles)).sum(dim=-1) / full - 1).abs().max() < 1e-5
+
+
+def test_random_numbers_depend_on_their_key_alone():
+    keys = rng.derive(7, 0, torch.arange(400))
+    numbers = rng.normal(keys, 250)
+    assert torch.equal(numbers[17, :9], rng.normal(rng.derive(7, 0, 17), 9))
+    assert int(rng.derive(0, 0)) % 2**64 == 0xE220A8397B1DCDAF  # SplitMix64's first output from seed 0
+    assert abs(numbers.mean()) < 0.01  # 3 sigma
+    assert abs(numbers.std() - 1) < 0.01
+    assert (torch.corrcoef(numbers) - torch.eye(400)).abs().max() < 0.35  # 5.5 sigma, over 80,000 pairs
