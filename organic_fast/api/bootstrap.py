@@ -59,7 +59,8 @@ def bootstrap(
     store = None if out is None else Store(Path(out))
     if store:
         resuming = (store.folder / PLAN_FILE).exists()
-        check_free(store.folder, resuming), check_free(store.folder, resuming, names=PRODUCTS)
+        check_free(store.folder, resuming)
+        check_free(store.folder, resuming, names=PRODUCTS)
 
     with store.locked() if store else nullcontext():
         stored = store.read_plan() if store else None

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -131,8 +131,7 @@ def _new_generator(examples: Examples, emulator: bool, latent: int | None, width
         usual = GeneratorSpec(examples.npix, examples.latent or 24, (192, 64, 32, 16), output_kernel=3, bias=True)
     else:
         usual = GeneratorSpec(examples.npix)
-    given = {key: value for key, value in {"latent": latent, "widths": widths}.items() if value is not None}
-    spec = GeneratorSpec(**asdict(usual) | given)
+    spec = replace(usual, latent=usual.latent if latent is None else latent, widths=tuple(widths or usual.widths))
     return blank_emulator(spec) if emulator else Generator(spec)
 
 
@@ -143,7 +142,7 @@ def _draw(
     from ..io.plots import sample_sheet, save_figure, training_losses
 
     random = torch.Generator(where).manual_seed(0)
-    rows = {}
+    rows: dict[str, torch.Tensor] = {}
     for row in ("", " (more)"):
         latents, images = examples.draw(_SHEET, random)
         if latents is None or not paired or latents.shape[1] != prior.generator.spec.latent:

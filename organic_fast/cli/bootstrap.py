@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--nboot", type=int, default=1000, metavar="N", help="draws (default %(default)s)")
     add("--resample", choices=("blocks", "points"), default="blocks", help="default %(default)s")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers then make the draws")
-    circle = {"nargs": 3, "type": float, "metavar": ("EAST", "NORTH", "RADIUS")}
+    circle: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("EAST", "NORTH", "RADIUS")}
     add("--region", action="append", default=[], help="print the flux in a circle, in mas; may be repeated", **circle)
     add("--no-plots", dest="plots", action="store_false", help="write no PNG files")
 

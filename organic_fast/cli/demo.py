@@ -41,7 +41,9 @@ def run(args: Namespace) -> None:
     data = simulate(truth, _PS, star, name="Demo disc")
     print(data, flush=True)
 
-    result = reconstruct(data, star, **{"ps": _PS} | read_imaging(args))
+    options = read_imaging(args)
+    options.setdefault("ps", _PS)
+    result = reconstruct(data, star, **options)
     print(result)
     if result.ps == _PS and result.image.shape == truth.shape:
         print(f"{'Truth:':16}normalised cross-correlation {ncc(result.image, truth):.4f}")

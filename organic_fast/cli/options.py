@@ -82,7 +82,7 @@ _IMAGING: dict[str, dict[str, Any]] = {
 def add_imaging(parser: ArgumentParser, lists: bool = False) -> None:
     group = parser.add_argument_group("imaging")
     for name, option in _IMAGING.items():
-        several = {"nargs": "+"} if lists and name in ("mu", "ps") else {}
+        several: dict[str, Any] = {"nargs": "+"} if lists and name in ("mu", "ps") else {}
         group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option | several)
     group.add_argument("--quiet", action="store_true", help="show no progress bars")
 

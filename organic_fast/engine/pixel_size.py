@@ -19,11 +19,11 @@ _SAMPLES = 64
 def _radius(flux: Tensor) -> Tensor:
     """Each image's root mean square radius in pixels. Weighting by flux squared discounts a faint halo."""
     weight, axis = flux.double().square(), torch.arange(flux.shape[-1])
-    variance = 0
+    variance = weight.new_zeros(len(flux))
     for profile in (weight.sum(dim=1), weight.sum(dim=2)):
         profile = profile / profile.sum(dim=1, keepdim=True)
         variance = variance + (profile * (axis - (profile * axis).sum(dim=1, keepdim=True)) ** 2).sum(dim=1)
-    return torch.as_tensor(variance).sqrt()
+    return variance.sqrt()
 
 
 def _images(task: Task, starts: Starts) -> Tensor:
@@ -43,8 +43,8 @@ def choose_pixel_size(task: Task) -> float:
         trial = replace(task, recipe=fast).with_pixels(share * resolution)
         starts, fdata = tournament(trial, search, winners=2, fewest=4)
         trials.append((float(fdata[0]), float(_radius(_images(trial, starts))[0]) * trial.geometry.ps))
-    fdata, radius = min(trials)
-    if not np.isfinite(fdata):
+    lowest, radius = min(trials)
+    if not np.isfinite(lowest):
         raise InputError("No model of the prior gives a finite chi2, so the pixel size cannot be chosen. Give ps.")
     typical = _radius(_images(trial, Starts(trial.random_latents(torch.arange(_SAMPLES)), trial.stars(_SAMPLES))))
     ps = np.clip(radius / float(typical.median()), _LADDER[-1] * resolution, _LADDER[0] * resolution)

@@ -19,7 +19,7 @@ _PATIENCE = 1.5  # the folds go on to this multiple of the best step so far, plu
 
 
 def folds(task: Task, count: int) -> Tensor:
-    """Each point's fold. Blocks stay whole: a neighbouring channel shares its errors, and would give the answer away."""
+    """Each point's fold. Blocks stay whole: a neighbouring channel shares its errors, and would give it away."""
     blocks = torch.from_numpy(task.geometry.data.blocks)
     order = rng.uniform(rng.derive(task.seed, rng.Stream.FOLDS), int(blocks.max()) + 1).argsort()
     return order[blocks] % count

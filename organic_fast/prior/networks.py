@@ -20,6 +20,12 @@ def _initialise(network: nn.Module) -> None:
                 nn.init.zeros_(layer.bias)
 
 
+def _each_alone(norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+    # instance_norm would leave the channels-last layout, and group_norm crashes in it if x needs no gradient.
+    images = [F.batch_norm(one, None, None, norm.weight, norm.bias, True, 0, norm.eps) for one in x.split(1)]
+    return torch.cat(images) if len(images) > 1 else images[0]
+
+
 class Generator(nn.Module):
     """Batch norm uses the batch's statistics in `train()` mode, and the stored ones in `eval()` mode."""
 
@@ -41,9 +47,7 @@ class Generator(nn.Module):
         spec = self.spec
         x = F.leaky_relu(features, spec.slope).unflatten(1, (spec.base, spec.base, -1)).permute(0, 3, 1, 2)
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = conv(x)
-            x = F.group_norm(x, x.shape[1], norm.weight, norm.bias, spec.norm_eps) if own_statistics else norm(x)
-            x = F.leaky_relu(x, spec.slope)
+            x = F.leaky_relu(_each_alone(norm, conv(x)) if own_statistics else norm(conv(x)), spec.slope)
         # Keras' "same" puts an even kernel's extra padding after the image.
         k = spec.output_kernel
         x = F.conv2d(x, self.output.weight, padding=k // 2)

@@ -7,6 +7,7 @@ Either way they are standard normal, and nearby vectors give similar images, so 
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -57,7 +58,7 @@ def calibrate_norms(generator: Generator, random: torch.Generator, *, keep_funct
         variance, mean = torch.var_mean(inputs[0], dim=(0, 2, 3))
         if keep_function:
             gain = norm.weight / (norm.running_var + norm.eps).sqrt()
-            norm.bias += gain * (mean - norm.running_mean)
+            norm.bias.add_(gain * (mean - norm.running_mean))
             norm.weight.copy_(gain * (variance + norm.eps).sqrt())
         norm.running_mean.copy_(mean), norm.running_var.copy_(variance)
 
@@ -99,7 +100,7 @@ class Emulation(Phase):
             self.helpers.append(_encoder(generator.spec.latent).to(device))
         self.kernels = list(generator.convs.parameters())
         self.matrices = [nn.Parameter(kernel.data.view(len(kernel), -1)) for kernel in self.kernels]  # the same memory
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": generator.dense.parameters(), "rate": _DENSE_RATE, "weight_decay": _DECAY},
             {"params": [w for name, w in generator.named_parameters() if name.startswith(("norms", "output"))]}
             | {"rate": _SMALL_RATE},
@@ -131,7 +132,8 @@ class Emulation(Phase):
             calibrate_norms(generator, self.random(number), keep_function=True)
 
         latents, images, floors = self._batch(number)
-        generator.zero_grad(), self.helpers.zero_grad()
+        generator.zero_grad()
+        self.helpers.zero_grad()
         if latents is None:
             mean, log_spread = self.helpers[0](images.sqrt()[:, None]).chunk(2, dim=1)
             noise = torch.randn(mean.shape, generator=self.random(number), device=self.device)

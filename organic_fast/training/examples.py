@@ -80,7 +80,7 @@ class Augmentation:
 
 
 def _resized(plane: np.ndarray, npix: int) -> Tensor:
-    """A square plane in FITS orientation -> the same field on `npix` pixels in generator orientation, origin on origin."""
+    """FITS orientation -> the same field on `npix` pixels in generator orientation, origin on origin."""
     side = len(plane)
     # Linear interpolation, widened to average when shrinking. Distances are in the larger of the two pixel sizes.
     distance = (np.arange(npix) - npix // 2)[:, None] / npix - (np.arange(side) - side // 2) / side

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 from astropy.io import fits
 
 from ...files import PathLike
@@ -25,7 +26,7 @@ def save(errors: Errors, folder: PathLike, *, overwrite: bool, plots: bool) -> N
         "RESAMPLE": (errors.resample, "what was drawn with replacement"),
         **{f"E_{name.upper()}": (e.error, f"total error of the fitted {name}") for name, e in errors.fitted.items()},
     }
-    maps = {
+    maps: dict[str, tuple[np.ndarray, str]] = {
         "image": (errors.image, "the reconstruction of the full data"),
         "error": (errors.std, "total one-sigma error of each pixel"),
         "noise": (errors.noise, "one-sigma error from the noise alone"),

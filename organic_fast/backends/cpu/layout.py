@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...physics.likelihood import Geometry
+from ...physics.observations import Measurements
 from ...physics.units import MAS
 from ...prior.networks import Discriminator, Generator
 from ...prior.prior import Prior
@@ -43,7 +44,7 @@ def _strided(kernel: Tensor) -> Tensor:
 
 def generator_weights(generator: Generator) -> dict[str, Tensor]:
     """The groups after the dense layer, each flat. This is differentiable, so gradients can come back through it."""
-    weights = dict(generator.named_parameters())
+    weights: dict[str, Tensor] = dict(generator.named_parameters())
     return {
         "convs": torch.cat([_strided(w) for name, w in weights.items() if name.startswith("convs")]),
         "norms": torch.cat([w for name, w in weights.items() if name.startswith("norms")]),
@@ -57,7 +58,7 @@ def statistics(generator: Generator) -> Floats:
 
 def _discriminator(network: Discriminator) -> tuple[Any, ...]:
     weights = [w for name, w in network.convs.named_parameters() if name.endswith("weight")]
-    biases = [w for name, w in network.convs.named_parameters() if name.endswith("bias")]
+    biases: list[Tensor] = [w for name, w in network.convs.named_parameters() if name.endswith("bias")]
     return (
         network.spec,
         floats(weights[0][:, 0].permute(1, 2, 0)),
@@ -78,26 +79,29 @@ def model(kernels: ModuleType, prior: Prior) -> Any:
 
 def geometry(kernels: ModuleType, given: Geometry) -> Any:
     plan, data, sampling = given.gridding, given.data, given.data.sampling
-    low, high = plan.corner.min(axis=0), plan.corner.max(axis=0) + plan.width
+    # One axis at a time: NumPy is many times slower at reducing over the rows of a narrow array.
+    low, high = [k.min() for k in plan.corner.T], [k.max() + plan.width for k in plan.corner.T]
+    corner = plan.corner.copy()
+    corner[:, 0] -= low[0]
+    coordinates = np.empty((3, len(sampling)), dtype=np.float32)
+    np.multiply(sampling.uv.T, MAS, out=coordinates[:2])
+    coordinates[2] = np.log(sampling.wave * 1e6)
 
     def basis(k: np.ndarray) -> Floats:
         return plan.basis(k).astype(np.complex64).view(np.float32).reshape(len(k), -1, 2)
 
-    def single(array: np.ndarray) -> Floats:
-        return np.ascontiguousarray(array, dtype=np.float32)
+    def points(measured: Measurements, index: np.ndarray, negative: np.ndarray | bool) -> tuple[np.ndarray, ...]:
+        links = 2 * index.astype(np.int32, order="C") + negative
+        return measured.value.astype(np.float32), measured.error.astype(np.float32), links
 
     return kernels.Geometry(
         given.npix,
         basis(np.arange(low[0], high[0])),
         basis(np.arange(max(high[1], 1 - low[1]))),
-        plan.corner - np.array([low[0], 0], dtype=np.int32),
+        corner,
         plan.taps,
-        single(np.vstack([sampling.uv.T * MAS, np.log(sampling.wave * 1e6)])),
-        (single(data.v2.value), single(data.v2.error), (2 * sampling.v2_index[None]).astype(np.int32)),
-        (
-            single(data.cp.value),
-            single(data.cp.error),
-            (2 * sampling.cp_index + (sampling.cp_sign < 0)).astype(np.int32),
-        ),
+        coordinates,
+        points(data.v2, sampling.v2_index[None], False),
+        points(data.cp, sampling.cp_index, sampling.cp_sign < 0),
         given.use_low_cp_approx,
     )

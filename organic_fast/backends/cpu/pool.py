@@ -13,7 +13,7 @@ _LARGEST_TEAM = 8  # a step's phases are too short to keep more threads busy
 
 
 class Pool(Generic[Worker]):
-    """C++ workers, each made when first needed and used by one thread at a time. torch's thread count sets the cores."""
+    """C++ workers, each made when first needed and used by one thread at a time. The cores are torch's threads."""
 
     def __init__(self, make: Callable[[], Worker]) -> None:
         self.threads = torch.get_num_threads()

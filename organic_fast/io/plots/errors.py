@@ -1,6 +1,6 @@
 """An image with its significance contours, and its error maps."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ from .image import draw_image, image_figure, image_panel, visible_radius
 if TYPE_CHECKING:
     from ...analysis.bootstrap.errors import Errors
 
-_LEVELS = {3: "dotted", 5: "solid"}
+_LEVELS: dict[int, Literal["dotted", "solid"]] = {3: "dotted", 5: "solid"}
 
 
 def _radius(errors: "Errors") -> float:

@@ -71,7 +71,7 @@ def deproject(east: Tensor, north: Tensor, cos_i: Tensor, direction: Tensor) -> 
 
 
 def to_pixels(fine: Tensor, npix: int, blur: Tensor) -> Tensor:
-    """Average samples on `pixel_grid` into pixels, through a Gaussian of sigma `blur` (count, 1, 1) reference pixels."""
+    """Average `pixel_grid` samples into pixels through a Gaussian of sigma `blur` (count, 1, 1) reference pixels."""
     pixels, samples = pixel_grid(npix, npix, fine)[1], pixel_grid(npix, fine.shape[-1], fine)[0]
     pixel_sigma = 0.35 * REFERENCE_NPIX / npix  # a little wider than a square pixel's 0.29, against aliasing
     # The floor keeps the weights clear of denormal numbers, which are slow.
