@@ -21,7 +21,8 @@ struct FourierAxis {
         for (int odd = 0; odd < 2; ++odd) {
             Matrix &there = forward.emplace_back(half, frequencies), &back = backward.emplace_back(frequencies, half);
             for (int k = 0; k < frequencies; ++k)
-                for (int d = 0; d < half; ++d) there[d][k] = back[k][d] = basis[2 * (Index(k) * npix + npix / 2 - d) + odd];
+                for (int d = 0; d < half; ++d)
+                    there[d][k] = back[k][d] = basis[2 * (Index(k) * npix + npix / 2 - d) + odd];
         }
     }
 };
@@ -40,14 +41,16 @@ struct FourierPlan {
 
 class Fourier {
   public:
-    explicit Fourier(const FourierPlan& plan)
-        : plan(plan), half(plan.npix / 2 + 1), parts(4, Matrix(half, half)), spectra(4, Matrix(plan.rows, plan.columns)),
-          by_column(half, plan.rows), by_frequency(plan.columns, half), zeros(plan.npix) {}
+    // With `mirrored`, images are in FITS orientation: east lies along falling columns.
+    Fourier(const FourierPlan& plan, bool mirrored)
+        : plan(plan), mirrored(mirrored), half(plan.npix / 2 + 1), parts(4, Matrix(half, half)),
+          spectra(4, Matrix(plan.rows, plan.columns)), by_column(half, plan.rows), by_frequency(plan.columns, half),
+          zeros(plan.npix) {}
 
     // The visibilities of `flux`, not yet divided by its sum.
     void forward(Team& team, const float* flux, ComplexList& out) {
         scratch.reserve(team, plan.grid_size(), plan.grid_size());
-        team.each(half, [&](int d) { fold(flux, d); });
+        team.each(half, [&](int d) { mirrored ? fold<-1>(flux, d) : fold<1>(flux, d); });
         for (int part = 0; part < 4; ++part) {
             transposed_product(team, parts[part], plan.north.forward[part / 2], by_column);
             transposed_product(team, by_column, plan.east.forward[part % 2], spectra[part]);
@@ -82,7 +85,8 @@ class Fourier {
                 Complex sides[2] = {};
                 for (int side = 0; side < (k ? 2 : 1); ++side)
                     for (int member = 0; member < team.size(); ++member) {
-                        const float* row = &scratch.own[member][(plan.rows - 1 + (side ? -k : k)) * plan.pitch() + 2 * j];
+                        const Index kv = side ? -k : k;
+                        const float* row = &scratch.own[member][(plan.rows - 1 + kv) * plan.pitch() + 2 * j];
                         const Vec a = load(row), b = 2 * j + LANES < plan.pitch() ? load(row + LANES) : Vec{};
                         sides[side] = sides[side] + Complex{evens(a, b), odds(a, b)};
                     }
@@ -94,47 +98,54 @@ class Fourier {
             transposed_product(team, spectra[part], plan.north.backward[part / 2], by_frequency);
             transposed_product(team, by_frequency, plan.east.backward[part % 2], parts[part]);
         }
-        team.each(half, [&](int d) { unfold(d, constant, flux); });
+        team.each(half, [&](int d) { mirrored ? unfold<-1>(d, constant, flux) : unfold<1>(d, constant, flux); });
     }
 
   private:
     // Distances from the origin that occur on both of its sides lie below this.
     int paired() const { return plan.npix - plan.npix / 2; }
 
+    // East is the step in memory that goes one pixel to the east.
+    template <int East>
     void fold(const float* flux, int d) {
-        const int n = plan.npix, origin = n / 2;
-        const float* __restrict south = flux + Index(origin - d) * n + origin;
-        const float* __restrict north = (d && d < paired() ? flux + Index(origin + d) * n : zeros.data()) + origin;
+        const int n = plan.npix, origin = n / 2, middle = East > 0 ? origin : n - 1 - origin;
+        const float* __restrict south = flux + Index(origin - d) * n + middle;
+        const float* __restrict north = (d && d < paired() ? flux + Index(origin + d) * n : zeros.data()) + middle;
         for (int odd = 0; odd < 2; ++odd) {
             const float sign = odd ? -1 : 1;
+            const auto at = [&](int x) { return north[East * x] + sign * south[East * x]; };
             float *__restrict even_x = parts[2 * odd][d], *__restrict odd_x = parts[2 * odd + 1][d];
             for (int x = 0, end = paired(); x < end; ++x) {
-                const float east = north[x] + sign * south[x], west = north[-x] + sign * south[-x];
+                const float east = at(x), west = at(-x);
                 even_x[x] = east + west, odd_x[x] = east - west;
             }
             even_x[0] /= 2;
-            if (n % 2 == 0) odd_x[origin] = -(even_x[origin] = north[-origin] + sign * south[-origin]);
+            if (n % 2 == 0) odd_x[origin] = -(even_x[origin] = at(-origin));
         }
     }
 
+    template <int East>
     void unfold(int d, float constant, float* flux) const {
-        const int n = plan.npix, origin = n / 2;
+        const int n = plan.npix, origin = n / 2, middle = East > 0 ? origin : n - 1 - origin;
         const float *cc = parts[0][d], *cs = parts[1][d], *sc = parts[2][d], *ss = parts[3][d];
         for (float sign : {-1.f, 1.f}) {
             if (sign > 0 && d >= paired()) break;
-            float* __restrict row = flux + Index(origin + int(sign) * d) * n + origin;
-            for (int x = 0, end = paired(); x < end; ++x) row[x] = cc[x] + cs[x] + sign * (sc[x] + ss[x]) + constant;
-            for (int x = 1; x <= origin; ++x) row[-x] = cc[x] - cs[x] + sign * (sc[x] - ss[x]) + constant;
+            float* __restrict row = flux + Index(origin + int(sign) * d) * n + middle;
+            for (int x = 0, end = paired(); x < end; ++x)
+                row[East * x] = cc[x] + cs[x] + sign * (sc[x] + ss[x]) + constant;
+            for (int x = 1; x <= origin; ++x) row[-East * x] = cc[x] - cs[x] + sign * (sc[x] - ss[x]) + constant;
         }
     }
 
     static constexpr int WIDE = 16 / LANES;  // vectors in a row of eight complex cells
+    static constexpr int AHEAD = 64;         // samples; large data sets' taps come from main memory
 
     INLINE Complex gather_wide(const float* grid, Index first) const {
         const Index pitch = plan.pitch();
         Vec pairs[LANES], re[LANES / 2], im[LANES / 2];
         for (int s = 0; s < LANES; ++s) {
             const float *cell = grid + plan.cells[first + s], *taps = &plan.taps[(first + s) * 16];
+            __builtin_prefetch(&plan.taps[std::min(first + s + AHEAD, plan.samples - 1) * 16]);
             pairs[s] = Vec{};
             UNROLL for (int j = 0; j < WIDE; ++j) {
                 Vec column = load(cell + j * LANES) * taps[8];
@@ -148,12 +159,22 @@ class Fourier {
     }
 
     // Neighbouring samples share cells, and would wait for each other's stores. So several stretches take turns.
-    template <class Add>
-    static INLINE void interleaved(Index begin, Index end, Add add) {
-        constexpr int STRETCHES = 8;
-        const Index length = (end - begin) / STRETCHES;
-        for (Index s = begin; s < begin + length; ++s)
-            for (int stretch = 0; stretch < STRETCHES; ++stretch) add(s + stretch * length);
+    // That is more streams than the processor follows by itself, so the next turn's samples are fetched by hand.
+    template <int Width, class Add>
+    INLINE void interleaved(const ComplexList& in, Index begin, Index end, Add add) const {
+        constexpr int STRETCHES = 8, LINE = 16;  // floats in a cache line
+        const Index length = (end - begin) / (STRETCHES * LINE) * LINE;
+        for (Index first = begin; first < begin + length; first += LINE)
+            for (int i = 0; i < LINE; ++i)
+                for (int stretch = 0; stretch < STRETCHES; ++stretch) {
+                    const Index s = first + i + stretch * length, ahead = std::min(s + LINE, end - 1);
+                    __builtin_prefetch(&plan.taps[ahead * 2 * Width]);
+                    if (i == 0) {
+                        __builtin_prefetch(&plan.cells[ahead]);
+                        __builtin_prefetch(&in.re[ahead]), __builtin_prefetch(&in.im[ahead]);
+                    }
+                    add(s);
+                }
         for (Index s = begin + STRETCHES * length; s < end; ++s) add(s);
     }
 
@@ -161,7 +182,7 @@ class Fourier {
         const Index pitch = plan.pitch();
         Ints is_odd;
         for (int i = 0; i < LANES; ++i) is_odd[i] = i % 2;
-        interleaved(begin, end, [&](Index s) INLINE_LAMBDA {
+        interleaved<8>(in, begin, end, [&](Index s) INLINE_LAMBDA {
             float* cell = grid + plan.cells[s];
             const float* taps = &plan.taps[s * 16];
             const Vec value = is_odd ? splat(in.im[s]) : splat(in.re[s]);
@@ -191,7 +212,7 @@ class Fourier {
 
     void scatter_bilinear(const ComplexList& in, Index begin, Index end, float* grid) const {
         const Index pitch = plan.pitch();
-        interleaved(begin, end, [&](Index s) INLINE_LAMBDA {
+        interleaved<2>(in, begin, end, [&](Index s) INLINE_LAMBDA {
             float* cell = grid + plan.cells[s];
             const float* t = &plan.taps[s * 4];
             const Cells row = Cells{in.re[s], in.im[s], in.re[s], in.im[s]} * Cells{t[0], t[0], t[1], t[1]};
@@ -201,6 +222,7 @@ class Fourier {
     }
 
     const FourierPlan& plan;
+    const bool mirrored;
     const int half;
     std::vector<Matrix> parts, spectra;  // in the order (north, east) = cos cos, cos sin, sin cos, sin sin
     Matrix by_column, by_frequency;

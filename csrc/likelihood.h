@@ -25,8 +25,8 @@ class Likelihood {
     Misfit misfit;
     ComplexList image;  // visibilities of the image, then their gradient
 
-    explicit Likelihood(const Geometry& geometry)
-        : geometry(geometry), fourier(geometry.fourier), misfit(geometry.misfit), image(geometry.samples()),
+    explicit Likelihood(const Geometry& geometry, bool mirrored = false)
+        : geometry(geometry), fourier(geometry.fourier, mirrored), misfit(geometry.misfit), image(geometry.samples()),
           offset(geometry.samples()), share(offset.re.size()), disc(share.size()) {}
 
     // `centred` is (samples,): the visibility of the primary's uniform disc.
@@ -42,15 +42,20 @@ class Likelihood {
         });
     }
 
-    // Gives `misfit` the visibilities of the image with its stars.
-    void observe(Team& team, const float* flux) {
+    // Calls take(s, visibilities) at each vector of samples, for the image with its stars.
+    template <class Take>
+    void transform(Team& team, const float* flux, Take take) {
         const Index pixels = geometry.pixels();
         normalise = 1 / team.total(pixels, [&](Index i) { return load_some(flux + i, pixels - i); });
         fourier.forward(team, flux, image);
         team.each(share.size() / LANES, [&](Index i) {
             image.set(i * LANES, splat(normalise) * image.get(i * LANES));
-            misfit.set(i * LANES, visibility(i * LANES));
+            take(i * LANES, visibility(i * LANES));
         });
+    }
+
+    void observe(Team& team, const float* flux) {
+        transform(team, flux, [&](Index s, Complex total) INLINE_LAMBDA { misfit.set(s, total); });
     }
 
     // Returns the sum of the points' terms times `weights`. Call `gradient` next, if it is wanted.
@@ -61,13 +66,20 @@ class Likelihood {
 
     // Writes `factor` times the gradient of what `evaluate` returned. `of_sparco` may be null.
     void gradient(Team& team, float factor, float* of_flux, float* of_sparco) {
+        const auto slope = [&](Index s) INLINE_LAMBDA { return splat(factor) * misfit.gradient(s, visibility(s)); };
+        pull_back(team, slope, of_flux, of_sparco);
+    }
+
+    // The adjoint of the last `transform`, given slope(s), the gradient of each vector of its visibilities.
+    template <class Slope>
+    void pull_back(Team& team, Slope slope, float* of_flux, float* of_sparco) {
         constexpr Index CHUNK = 512;
         const Index chunks = ceil_div(share.size(), CHUNK);
         partial.resize(chunks);
         team.each(chunks, [&](Index chunk) {
             Vec sums[SPARCO_SIZE + 1] = {};
             for (Index s = chunk * CHUNK; s < std::min<Index>(share.size(), (chunk + 1) * CHUNK); s += LANES) {
-                const Complex g = splat(factor) * misfit.gradient(s, visibility(s)), own = image.get(s);
+                const Complex g = slope(s), own = image.get(s);
                 if (of_sparco) components(s).add_gradient(own, g, sums);
                 const Complex of_image = load(&share[s]) * normalise * g;
                 sums[SPARCO_SIZE] -= dot(of_image, own);  // through the division by the total flux

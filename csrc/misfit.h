@@ -60,6 +60,18 @@ struct Points {
     }
 };
 
+// A vector of samples from, and to, `count` pairs of a real and an imaginary part.
+INLINE Complex load_pairs(const float* pairs, Index s, Index count) {
+    const Index left = 2 * (count - s);
+    const Vec a = load_some(pairs + 2 * s, left);
+    const Vec b = left > LANES ? load_some(pairs + 2 * s + LANES, left - LANES) : Vec{};
+    return {evens(a, b), odds(a, b)};
+}
+INLINE void store_pairs(float* pairs, Index s, Index count, Complex z) {
+    for (int i = 0; i < std::min<Index>(LANES, count - s); ++i)
+        pairs[2 * (s + i)] = z.re[i], pairs[2 * (s + i) + 1] = z.im[i];
+}
+
 struct MisfitPlan {
     Index samples;
     Points v2, cp;
@@ -76,6 +88,13 @@ class Misfit {
     INLINE void set(Index s, Complex visibility) {
         store(&power[s], dot(visibility, visibility));
         if (plan.cp.count) store(&phase[s], angle(visibility));
+    }
+
+    // The same for all samples, from (samples, 2) `visibilities`.
+    void set(Team& team, const float* visibilities) {
+        team.each(power.size() / LANES, [&](Index i) {
+            set(i * LANES, load_pairs(visibilities, i * LANES, plan.samples));
+        });
     }
 
     // The sum of the points' terms times `weights`, which lists the V2 first.
@@ -107,10 +126,24 @@ class Misfit {
             store_some(out + v2.count + p, wrapped(cp.collect(phase.data(), p)), cp.count - p);
     }
 
+    // In place of `evaluate`: take gradients of the sum of the observables times `slopes`.
+    void set_slopes(const float* slopes) {
+        std::copy_n(slopes, plan.v2.count, of_v2.begin());
+        std::copy_n(slopes + plan.v2.count, plan.cp.count, of_cp.begin());
+    }
+
     INLINE Complex gradient(Index s, Complex visibility) const {
         const Vec squared = load(&power[s]), radial = 2 * plan.v2.distribute(of_v2.data(), s);
         const Vec around = squared > 0 ? plan.cp.distribute(of_cp.data(), s) / squared : Vec{};
         return {radial * visibility.re - around * visibility.im, radial * visibility.im + around * visibility.re};
+    }
+
+    // The same for all samples. Both arrays are (samples, 2).
+    void gradient(Team& team, const float* visibilities, float* out) const {
+        team.each(power.size() / LANES, [&](Index i) {
+            const Index s = i * LANES;
+            store_pairs(out, s, plan.samples, gradient(s, load_pairs(visibilities, s, plan.samples)));
+        });
     }
 
   private:

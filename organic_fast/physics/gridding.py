@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
 from .units import Array
@@ -17,6 +17,9 @@ from .units import Array
 # These give visibilities within 2e-6 of the direct sum in fp32, even for a point source in a corner.
 _WIDTH = 8
 _OVERSAMPLING = 1.6
+_BETA = math.pi * math.sqrt((_WIDTH * (1 - 0.5 / _OVERSAMPLING)) ** 2 - 0.8)
+_DEGREE = 10  # of the polynomials that stand for the taps, whose error is then below fp32's rounding
+_CHUNK = 4096  # positions at a time, whose powers stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +42,31 @@ class Gridding:
     def basis(self, k: np.ndarray) -> NDArray[np.complex128]:
         """(len(k), npix)"""
         pixel = np.arange(len(self.taper)) - len(self.taper) // 2
-        return self.taper * np.exp(-2j * math.pi / self.period * (np.outer(k, pixel) % self.period))
+        roots = np.exp(-2j * math.pi / self.period * np.arange(self.period))
+        return self.taper * roots[np.outer(k, pixel) % self.period]
+
+
+def _kaiser_bessel_polynomials() -> np.ndarray:
+    """(degree + 1, width): each tap in powers of the position's fraction of a cell, less a half."""
+    nodes = np.cos(math.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1)) / 2
+    distance = np.arange(_WIDTH) - (_WIDTH - 1) / 2 - nodes[:, None]
+    return polynomial.polyfit(nodes, np.i0(_BETA * np.sqrt(1 - (2 * distance / _WIDTH) ** 2)) / np.i0(_BETA), _DEGREE)
 
 
 def plan_gridding(frequency: Array, npix: int, mode: str) -> Gridding:
     """`frequency` is (samples, 2), in cycles per pixel."""
-    width, period = (2, npix) if mode == "bilinear" else (_WIDTH, math.ceil(_OVERSAMPLING * npix))
-    position = frequency * period
-    corner = np.floor(position) + 1 - width // 2
-    distance = (corner - position)[..., None] + np.arange(width)
     if mode == "bilinear":
-        taps, taper = 1 - np.abs(distance), np.ones(npix)
+        period, taper, polynomials = npix, np.ones(npix), np.array([[0.5, 0.5], [-1, 1]])
     else:
-        beta = math.pi * math.sqrt((width * (1 - 0.5 / _OVERSAMPLING)) ** 2 - 0.8)
-        argument = torch.from_numpy(distance).mul_(2 / width).square_().neg_().add_(1).clamp_(min=0).sqrt_().mul_(beta)
-        taps = torch.special.i0(argument).numpy() / np.i0(beta)
-        root = np.sqrt(beta**2 - (math.pi * width * (np.arange(npix) - npix // 2) / period) ** 2)
-        taper = np.i0(beta) * root / (width * np.sinh(root))
-    return Gridding(period, taper, corner.astype(np.int32), taps.astype(np.float32))
+        period, polynomials = math.ceil(_OVERSAMPLING * npix), _kaiser_bessel_polynomials()
+        root = np.sqrt(_BETA**2 - (math.pi * _WIDTH * (np.arange(npix) - npix // 2) / period) ** 2)
+        taper = np.i0(_BETA) * root / (_WIDTH * np.sinh(root))
+    (terms, width), along = polynomials.shape, frequency.ravel()
+    corner, taps = np.empty(len(along), dtype=np.int32), np.empty((len(along), width), dtype=np.float32)
+    for first in range(0, len(along), _CHUNK):
+        piece = slice(first, first + _CHUNK)
+        position = along[piece] * period
+        cell = np.floor(position)
+        corner[piece] = cell + 1 - width // 2
+        taps[piece] = polynomial.polyvander(position - cell - 0.5, terms - 1) @ polynomials
+    return Gridding(period, taper, corner.reshape(-1, 2), taps.reshape(-1, 2, width))

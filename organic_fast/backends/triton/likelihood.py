@@ -5,13 +5,13 @@ import torch
 from torch import Tensor
 
 from ...physics.likelihood import uniform_disc
-from ...physics.sparco import PARAMETERS
+from ...physics.sparco import NO_STAR, PARAMETERS
 from .launch import Launch, Memory, cdiv, run
 from .linear import matmul, sum_parts
 from .settings import tile
 from .tables import Tables
 from .terms import terms_fwd
-from .visibilities import SUMS, grid_bwd, visibilities_bwd, visibilities_fwd
+from .visibilities import SUMS, TOTAL_FLUX, grid_bwd, visibilities_bwd, visibilities_fwd
 
 
 class FusedLikelihood:
@@ -54,15 +54,51 @@ class FusedLikelihood:
 
     def gradients(self, cotangent: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The gradients for the last flux and for the SPARCO values: of fdata, or of `sum(cotangent * observables)`."""
-        slopes = None if cotangent is None else Memory(self.tables.device).constant(cotangent.expand_as(self.slopes))
-        run(self.backward_to_samples(slopes=slopes) + self.backward_to_flux(), self.tables.device)
+        run(self.backward_to_samples(slopes=self._slopes(cotangent)) + self.backward_to_flux(), self.tables.device)
         return self.flux_grad, self.sparco_grad
+
+    def transform(self, flux: Tensor) -> Tensor:
+        """The first half of `evaluate`: (size, samples, 2) visibilities. `image` has those without the stars."""
+        self.flux.copy_(flux.detach())
+        run(self._to_visibilities(), self.tables.device)
+        return self.visibilities
+
+    def transform_adjoint(self, cotangent: Tensor) -> Tensor:
+        """The gradient of `sum(cotangent * image)` for the last flux."""
+        torch.div(cotangent, self._total_flux[:, None, None], out=self.sample_grad)
+        self.sums[:, TOTAL_FLUX.value] = -(self.sample_grad * self.image).sum(dim=(1, 2))
+        run(self.backward_to_flux(), self.tables.device)
+        return self.flux_grad
+
+    def compare(self, visibilities: Tensor) -> Tensor:
+        """The second half of `evaluate`, from given visibilities. It needs only the `weights` to be loaded."""
+        self.visibilities.copy_(visibilities.detach())
+        run(self._to_fdata(), self.tables.device)
+        return self.fdata
+
+    def compare_adjoint(self, cotangent: Tensor | None = None) -> Tensor:
+        """As `gradients`, for the last visibilities given to `compare`. It overwrites the SPARCO values."""
+        # With no star and a total flux of one, the image's samples are the visibilities themselves.
+        self.sparco.copy_(torch.tensor(NO_STAR.values()))
+        self.disc.zero_(), self.image.zero_(), self._total_flux.fill_(1)
+        run(self.backward_to_samples(slopes=self._slopes(cotangent))[:1], self.tables.device)
+        return self.sample_grad
+
+    @property
+    def _total_flux(self) -> Tensor:
+        return self.grid[:, self.tables.rows - 1, -1]
+
+    def _slopes(self, cotangent: Tensor | None) -> Tensor | None:
+        return None if cotangent is None else Memory(self.tables.device).constant(cotangent.expand_as(self.slopes))
 
     def _stars(self) -> tuple[Tensor, ...]:
         return self.sparco, self.disc, self.tables.uv, self.tables.wave, self.image, self.visibilities
 
     def forward(self) -> list[Launch]:
         """From `flux` to `observables`, `fdata` and its `slopes`."""
+        return self._to_visibilities() + self._to_fdata()
+
+    def _to_visibilities(self) -> list[Launch]:
         t, size = self.tables, self.size
         return [
             matmul(self.flux, t.along_u, self.half),
@@ -71,6 +107,11 @@ class FusedLikelihood:
                 visibilities_fwd, (self.sample_parts.shape[1], size), self.grid, t.corner, t.taps, *self._stars(),
                 t.samples, t.columns, t.rows * t.columns, WIDTH=t.width, **tile("samples").options,
             ),
+        ]  # fmt: skip
+
+    def _to_fdata(self) -> list[Launch]:
+        t, size = self.tables, self.size
+        return [
             Launch(
                 terms_fwd, (self.fdata_parts.shape[1], size), self.visibilities, t.legs, t.signs, t.value, t.error,
                 self.weights, self.observables, self.slopes, self.fdata_parts, t.samples, t.points,
