@@ -1,4 +1,4 @@
-"""Upstream's Keras 2 `.h5` models, read without TensorFlow."""
+"""Reading a Keras 2 model, layer by layer."""
 
 import json
 from dataclasses import dataclass
@@ -9,14 +9,14 @@ import h5py
 import torch
 from torch import Tensor
 
-from ..errors import InputError
-from ..files import PathLike
-from .architecture import DiscriminatorSpec, GeneratorSpec
-from .networks import Discriminator, Generator
-from .prior import Prior, with_weights
+from ...errors import InputError
+from ...files import PathLike
+from ..architecture import DiscriminatorSpec, GeneratorSpec
+from ..networks import Discriminator, Generator
+from ..prior import Prior, with_weights
 
-_NORM_NAMES = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
-_PLAIN_CONV = {"padding": "same", "dilation_rate": [1, 1], "groups": 1, "data_format": "channels_last"}
+NORM_NAMES = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
+PLAIN_CONV = {"padding": "same", "dilation_rate": [1, 1], "groups": 1, "data_format": "channels_last"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class _Layer:
         """In PyTorch's order, for a dense layer, a convolution or a transposed convolution alike."""
         kernel = self.weights["kernel"]
         return kernel.T if kernel.ndim == 2 else kernel.permute(3, 2, 0, 1)
+
+    def as_dense(self) -> dict[str, Tensor]:
+        return {"dense.weight": self.kernel} | ({"dense.bias": self.weights["bias"]} if "bias" in self.weights else {})
 
 
 class _Layers:
@@ -83,20 +86,20 @@ class _Layers:
 
 def _generator(layers: _Layers) -> Generator:
     shared: dict[str, Any] = {}
-    weights = {"dense.weight": layers.take("Dense", use_bias=False).kernel}
+    weights = layers.take("Dense").as_dense()
     reshape = layers.take("Reshape") if layers.next_is("Reshape") else None
     layers.take_shared("LeakyReLU", "alpha", shared)
     base, _, width = (reshape or layers.take("Reshape")).config["target_shape"]
     widths = [width]
-    while layers.next_is("Conv2DTranspose"):
+    while len(widths) == 1 or layers.next_is("Conv2DTranspose"):
         i = len(widths) - 1
-        conv = layers.take("Conv2DTranspose", kernel_size=[4, 4], strides=[2, 2], use_bias=False, **_PLAIN_CONV)
+        conv = layers.take("Conv2DTranspose", kernel_size=[4, 4], strides=[2, 2], use_bias=False, **PLAIN_CONV)
         norm = layers.take_shared("BatchNormalization", "epsilon", shared, center=True, scale=True)
         layers.take_shared("LeakyReLU", "alpha", shared)
         widths.append(conv.config["filters"])
         weights |= {f"convs.{i}.weight": conv.kernel, f"norms.{i}.num_batches_tracked": torch.tensor(0)}
-        weights |= {f"norms.{i}.{ours}": norm.weights[theirs] for theirs, ours in _NORM_NAMES.items()}
-    weights["output.weight"] = layers.take("Conv2D", filters=1, strides=[1, 1], use_bias=False, **_PLAIN_CONV).kernel
+        weights |= {f"norms.{i}.{ours}": norm.weights[theirs] for theirs, ours in NORM_NAMES.items()}
+    weights["output.weight"] = layers.take("Conv2D", filters=1, strides=[1, 1], use_bias=False, **PLAIN_CONV).kernel
     layers.finish("tanh")
     spec = GeneratorSpec(
         npix=base << (len(widths) - 1),
@@ -105,6 +108,7 @@ def _generator(layers: _Layers) -> Generator:
         slope=shared["alpha"],
         output_kernel=weights["output.weight"].shape[-1],
         norm_eps=shared["epsilon"],
+        bias="dense.bias" in weights,
     )
     with torch.device("meta"):
         generator = Generator(spec)
@@ -116,7 +120,7 @@ def _discriminator(layers: _Layers) -> Discriminator:
     weights: dict[str, Tensor] = {}
     widths: list[int] = []
     while not widths or layers.next_is("Conv2D"):
-        conv = layers.take("Conv2D", kernel_size=[3, 3], strides=[2, 2], **_PLAIN_CONV)
+        conv = layers.take("Conv2D", kernel_size=[3, 3], strides=[2, 2], **PLAIN_CONV)
         layers.take_shared("LeakyReLU", "alpha", shared)
         if "rate" in shared or (not widths and layers.next_is("SpatialDropout2D")):
             layers.take_shared("SpatialDropout2D", "rate", shared)
@@ -124,13 +128,10 @@ def _discriminator(layers: _Layers) -> Discriminator:
         weights[f"convs.{len(widths)}.bias"] = conv.weights.get("bias", torch.zeros(conv.config["filters"]))
         widths.append(conv.config["filters"])
     layers.take("Flatten")
-    dense = layers.take("Dense", units=1)
+    weights |= layers.take("Dense", units=1).as_dense()
     layers.finish("sigmoid")
-    weights["dense.weight"] = dense.kernel
-    if "bias" in dense.weights:
-        weights["dense.bias"] = dense.weights["bias"]
     spec = DiscriminatorSpec(
-        layers.input_shape[1], tuple(widths), shared["alpha"], shared.get("rate", 0.0), "bias" in dense.weights
+        layers.input_shape[1], tuple(widths), shared["alpha"], shared.get("rate", 0.0), "dense.bias" in weights
     )
     with torch.device("meta"):
         discriminator = Discriminator(spec)
