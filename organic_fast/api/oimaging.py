@@ -1,0 +1,162 @@
+"""`oimaging`: answer an input file of JMMC's OImaging protocol."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import torch
+
+from ..engine.combine import origin_is_free
+from ..engine.recipes import choose_recipe
+from ..engine.reconstruction import execute, plan
+from ..engine.result import Result
+from ..engine.task import Task
+from ..errors import InputError, check_positive
+from ..files import PathLike, refuse_existing
+from ..io.grid import origin
+from ..io.oimaging import Canvas, Parameters, Request, read_request, star_cards, write_answer
+from ..io.results import check_free
+from ..physics.likelihood import Geometry, PlainLikelihood
+from ..physics.observations import Observations
+from ..physics.sparco import SPARCO
+from ..physics.units import Array
+from ..prior.prior import Prior, shipped_priors
+from ..version import __version__
+from .reconstruct import Options, prepare
+
+# The start image's pixels serve the prior if its own choice is within this factor of them. At a factor of 2, the
+# FKV1137 sample fitted worse on them (chi2 2.1) than on the prior's, regridded (1.4).
+_SAME_PIXELS = 1.25
+_NOTABLE_LOSS = 0.01  # of the flux
+_NOTABLE_RISE = 1.2  # of the reduced chi2
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    result: Result  # on the prior's own grid
+    image: Array  # as written: on the start image's grid, in its orientation
+    chisq: float  # reduced, of `image`
+    notes: tuple[str, ...]
+
+
+def oimaging(
+    source: PathLike, out: PathLike, *, overwrite: bool = False, ignored: Sequence[str] = (), **options: Unpack[Options]
+) -> Answer:
+    """Reconstruct as the file `source` asks, and write `out` whole or not at all.
+
+    `options` are those of `reconstruct`, and win over the file's settings. `ignored` are another program's options,
+    to be recorded as not used.
+    """
+    path = Path(out)
+    overwrite = _check_output(path, overwrite)
+    request = read_request(Path(source))
+    data, parameters = request.data, request.parameters
+    flux = check_positive("FLUX", parameters.number("FLUX", 1))
+    if (canvas := Canvas.of(request.start, anchored=False)).ps > data.resolution:
+        raise InputError(
+            f"The pixels of INIT_IMG, {canvas.ps:.3g} mas, are too coarse for the longest baseline. "
+            f"Give it pixels below {data.resolution:.3g} mas."
+        )
+    task, latents = prepare(data, request.star, **_options(parameters, options))
+    if options.get("ps") is None and abs(math.log(task.geometry.ps / canvas.ps)) < math.log(_SAME_PIXELS):
+        task = task.with_pixels(canvas.ps)  # regridding then blurs nothing
+    result = execute(task, planned := plan(task, latents))
+
+    anchored = not origin_is_free(result.sparco)
+    canvas = Canvas.of(request.start, anchored)
+    image = canvas.regrid(result.image, result.ps, anchored)
+    if not (inside := float(image.sum())) > 0:
+        raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
+    image, lost = image * flux / inside, abs(round(1 - inside, 9))
+    models, chisq = _models(data, canvas, image, result.sparco)
+    parameters.used |= {"FLUX": flux, "RGL_WGT": task.recipe.mu, **star_cards(result.sparco, request.slots)}
+    notes = (*result.notes, *_notes(request, result, lost, chisq, ignored))
+    scores = _scores(task, result, planned.stages[-1].steps) | {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
+    scores["UNUSED"] = " ".join([*parameters.unused(), *ignored])
+    write_answer(request, canvas, image, models, scores, notes, path, overwrite)
+    return Answer(result, canvas.as_stored(image), chisq, notes)
+
+
+def _check_output(path: Path, overwrite: bool) -> bool:
+    """Whether `path` may be replaced. An empty file is a caller's way to reserve the name."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the output file.")
+    check_free(path.parent, overwrite=True)
+    if overwrite or (path.is_file() and not path.stat().st_size):
+        return True
+    refuse_existing([path])
+    return False
+
+
+def _options(parameters: Parameters, given: Options) -> Options:
+    named = str(parameters.given.get("RGL_NAME", "")).lower()
+    prior = Prior.load(given.get("prior", named if named in shipped_priors() else "disc"))
+    mu = given.get("mu")
+    # The weight of another program's regulariser, often 1e6, says nothing about ours.
+    if mu is None and named == prior.name.lower() and not parameters.logical("AUTO_WGT", False):
+        mu = parameters.number("RGL_WGT", low=0) if "RGL_WGT" in parameters.given else None
+    recipe = choose_recipe(given.get("recipe", "fast"), None, given.get("epochs"), mu)
+    limit = parameters.integer("MAXITER", -1, -1, 2**63) if given.get("epochs") is None else -1
+    if 0 <= limit < recipe.stages[-1].steps:
+        recipe = replace(recipe.ending_after(limit), folds=recipe.folds)
+    parameters.used |= {"MAXITER": limit if limit >= 0 else recipe.stages[-1].steps}
+    parameters.used |= {"RGL_NAME": prior.name, "AUTO_WGT": mu is None}
+    return given | Options(prior=prior, recipe=recipe, epochs=None)
+
+
+def _models(data: Observations, canvas: Canvas, image: Array, star: SPARCO) -> tuple[dict[str, Array], float]:
+    """The model columns at the points fitted, and the reduced chi2 that follows from them."""
+    n = max(canvas.shape)
+    square = np.pad(image, [(0, n - size) for size in canvas.shape])
+    # No observable changes when all moves together, so the stars go to where they stand on the padded image.
+    north, west = (canvas.centre - origin(n, n)) * canvas.ps
+    moved = replace(
+        star, xstar=star.xstar - west, ystar=star.ystar + north, xsec=star.xsec - west, ysec=star.ysec + north
+    )
+    plain = PlainLikelihood(Geometry(data, n, canvas.ps, use_low_cp_approx=True), torch.float64)
+    stars = plain.stars(torch.tensor(moved.values(), dtype=torch.float64))
+    visibilities = plain.visibilities(torch.from_numpy(square).flip(-1), stars)
+    observables = plain.observables(visibilities)
+    v2, phase = np.split(observables.numpy(), [data.n_v2])
+    amplitude = visibilities.abs().numpy()[data.sampling.cp_index].prod(axis=0)
+    columns = {"NS_MODEL_VIS2": v2, "NS_MODEL_T3AMP": amplitude, "NS_MODEL_T3PHI": np.degrees(phase)}
+    return columns, float(plain.residuals(observables).square().mean())
+
+
+def _scores(task: Task, result: Result, steps: int) -> dict[str, object]:
+    settings = result.settings
+    return {
+        "NITER": steps,
+        "CONVERGE": steps < task.recipe.stages[-1].steps,
+        "PROCSOFT": f"organic-fast {__version__}",
+        "NV2": result.data.n_v2,
+        "NCP": result.data.n_cp,
+        "PRIORPS": result.ps,
+        "PRIORCHI": result.fdata,
+        "PRIORSUM": settings.prior_digest,
+        "RECIPE": settings.recipe,
+        "NRSTARTS": settings.nrestart,
+        "SEED": settings.seed,
+        "FOURIER": settings.fourier,
+        "BACKEND": settings.backend,
+    }
+
+
+def _notes(request: Request, result: Result, lost: float, chisq: float, ignored: Sequence[str]) -> list[str]:
+    notes = []
+    if lost > _NOTABLE_LOSS:
+        notes.append(f"{100 * lost:.0f} per cent of the flux fell outside INIT_IMG. Give it a wider field.")
+    if chisq > _NOTABLE_RISE * result.fdata:
+        notes.append(
+            f"The reduced chi2 is {result.fdata:.3g} on the pixels of {result.ps:.3g} mas that were fitted, "
+            f"and {chisq:.3g} on those of INIT_IMG."
+        )
+    used = request.parameters.used
+    changes = [
+        f"{key} = {value}" + (f" (used {used[key]})" if key in used else "")
+        for key, value in request.parameters.unused().items()
+    ]
+    return [*notes, *(f"Not used: {what}" for what in ("the pixel values of INIT_IMG", *changes, *ignored))]
