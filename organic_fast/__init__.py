@@ -7,12 +7,19 @@ from .version import __version__ as __version__
 
 # Names load on first use, so that `import organic_fast` and `--help` need neither torch nor astropy.
 _HOMES = {
+    "Cube": "organic",
+    "Data": "organic",
     "Errors": "analysis.bootstrap.errors",
+    "GAN": "organic",
     "Grid": "analysis.grid",
     "InputError": "errors",
+    "InputImages": "organic",
+    "Likelihood": "ops",
     "Measurements": "physics.observations",
+    "Misfit": "ops",
     "Observations": "physics.observations",
     "Prior": "prior.prior",
+    "PriorPenalty": "ops",
     "RECIPES": "engine.recipes",
     "Rates": "backends.interface",
     "Recipe": "engine.recipes",
@@ -22,11 +29,13 @@ _HOMES = {
     "Stage": "backends.interface",
     "bootstrap": "api.bootstrap",
     "grid": "api.grid",
+    "img_get_sky_coordinates": "organic",
     "import_keras": "prior.keras",
     "load": "io.results",
     "load_bootstrap": "api.bootstrap",
     "mse": "analysis.metrics",
     "ncc": "analysis.metrics",
+    "oimaging": "api.oimaging",
     "read_image": "io.images",
     "read_oifits": "io.oifits",
     "reconstruct": "api.reconstruct",
@@ -45,6 +54,7 @@ if TYPE_CHECKING:
     from .api.bootstrap import bootstrap as bootstrap
     from .api.bootstrap import load_bootstrap as load_bootstrap
     from .api.grid import grid as grid
+    from .api.oimaging import oimaging as oimaging
     from .api.reconstruct import reconstruct as reconstruct
     from .api.train import train as train
     from .backends.interface import Rates as Rates
@@ -58,6 +68,14 @@ if TYPE_CHECKING:
     from .io.oifits import read_oifits as read_oifits
     from .io.oifits import write_oifits as write_oifits
     from .io.results import load as load
+    from .ops import Likelihood as Likelihood
+    from .ops import Misfit as Misfit
+    from .ops import PriorPenalty as PriorPenalty
+    from .organic import GAN as GAN
+    from .organic import Cube as Cube
+    from .organic import Data as Data
+    from .organic import InputImages as InputImages
+    from .organic import img_get_sky_coordinates as img_get_sky_coordinates
     from .physics.observations import Measurements as Measurements
     from .physics.observations import Observations as Observations
     from .physics.sparco import SPARCO as SPARCO

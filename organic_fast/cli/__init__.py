@@ -25,6 +25,7 @@ COMMANDS = {
     "simulate": "write the OIFITS file that an image and its stars would give",
     "train": "train a prior on a built-in family of models, or on your own images",
     "check": "compare the fast backends with the reference on this machine",
+    "oimaging": "answer an input file of JMMC's OImaging protocol",
 }
 
 
