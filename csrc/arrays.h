@@ -22,7 +22,8 @@ inline void require(bool condition, const std::string& message) {
 template <class T>
 py::array checked(py::handle object, const char* name, std::initializer_list<Index> shape) {
     if (!py::isinstance<py::array_t<T, py::array::c_style>>(object))
-        throw py::type_error(std::string(name) + " must be a C-contiguous array of " + std::string(py::str(py::dtype::of<T>())));
+        throw py::type_error(std::string(name) + " must be a C-contiguous array of " +
+                             std::string(py::str(py::dtype::of<T>())));
     const auto array = py::reinterpret_borrow<py::array>(object);
     const auto fits = [](Index wanted, Index actual) { return wanted == ANY || wanted == actual; };
     if (!std::equal(shape.begin(), shape.end(), array.shape(), array.shape() + array.ndim(), fits))

@@ -19,7 +19,11 @@ inline FourierPlan make_fourier(int npix, py::handle east, py::handle north, py:
     require(npix >= 2 && samples > 0 && columns > 0 && rows > 0, "the plan is empty");
     require(width == 2 || width == 8, "taps must be 2 or 8 wide");
     const float* weights = input(taps, "taps", {samples, 2, width});
-    FourierPlan plan{npix, width, samples, columns, rows,
+    FourierPlan plan{npix,
+                     width,
+                     samples,
+                     columns,
+                     rows,
                      {input(east, "east", {columns, npix, 2}), columns, npix},
                      {input(north, "north", {rows, npix, 2}), rows, npix},
                      std::vector<int32_t>(round_up(samples)),
@@ -74,7 +78,9 @@ inline void transform_image(Likelihood& self, int threads, py::handle flux, py::
     const py::gil_scoped_release release;
     Team team(checked_threads(threads));
     self.transform(team, image, [&](Index s, Complex total) INLINE_LAMBDA { store_pairs(out, s, samples, total); });
-    if (g) self.pull_back(team, [&](Index s) INLINE_LAMBDA { return load_pairs(given, s, samples); }, g, stars);
+    if (g)
+        self.pull_back(
+            team, [&](Index s) INLINE_LAMBDA { return load_pairs(given, s, samples); }, g, stars);
 }
 
 // Returns the fdata of given visibilities. Their gradient may be None.
@@ -115,30 +121,35 @@ inline void bind_likelihood(py::module_& module) {
             const Index n = fourier.samples;
             const float* at = input(coordinates, "coordinates", {3, n});
             const auto row = [&](int i) { return padded_copy(at + i * n, n, round_up(n)); };
-            return new Geometry{std::move(fourier), {n, make_points(v2, 1, n), make_points(cp, 3, n), low_cp_approx},
+            return new Geometry{std::move(fourier),
+                                {n, make_points(v2, 1, n), make_points(cp, 3, n), low_cp_approx},
                                 {row(0), row(1), row(2)}};
         }));
 
     py::class_<Likelihood>(module, "Likelihood", py::module_local())
         .def(py::init<const Geometry&, bool>(), py::arg("geometry"), py::arg("mirrored") = false,
              py::keep_alive<1, 2>())
-        .def("set_stars", [](Likelihood& self, py::handle sparco, py::handle disc, int threads) {
-            const float* centred = input(disc, "disc", {self.geometry.samples()});
-            const float* values = input(sparco, "sparco", {SPARCO_SIZE});
-            const py::gil_scoped_release release;
-            Team team(checked_threads(threads));
-            self.set_disc(centred);
-            self.set_stars(team, values);
-        }, py::arg("sparco"), py::arg("disc"), py::arg("threads") = 1)
-        .def("observables", [](Likelihood& self, py::handle flux, py::handle values) {
-            const Index n = self.geometry.fourier.npix;
-            const float* image = input(flux, "flux", {n, n});
-            float* out = output(values, "values", {self.geometry.points()});
-            const py::gil_scoped_release release;
-            Team team(1);
-            self.observe(team, image);
-            self.misfit.observables(out);
-        })
+        .def(
+            "set_stars",
+            [](Likelihood& self, py::handle sparco, py::handle disc, int threads) {
+                const float* centred = input(disc, "disc", {self.geometry.samples()});
+                const float* values = input(sparco, "sparco", {SPARCO_SIZE});
+                const py::gil_scoped_release release;
+                Team team(checked_threads(threads));
+                self.set_disc(centred);
+                self.set_stars(team, values);
+            },
+            py::arg("sparco"), py::arg("disc"), py::arg("threads") = 1)
+        .def("observables",
+             [](Likelihood& self, py::handle flux, py::handle values) {
+                 const Index n = self.geometry.fourier.npix;
+                 const float* image = input(flux, "flux", {n, n});
+                 float* out = output(values, "values", {self.geometry.points()});
+                 const py::gil_scoped_release release;
+                 Team team(1);
+                 self.observe(team, image);
+                 self.misfit.observables(out);
+             })
         .def("evaluate", evaluate_image)
         .def("transform", transform_image)
         .def("evaluate_samples", evaluate_samples)

@@ -81,15 +81,17 @@ inline Stage make_stage(py::handle given, float max_star_flux) {
     return stage;
 }
 
-// The gradient of `weight` times the summed binary cross-entropy between each image and its target. The weights' gradients are added
-// to their first moments, and `features` is replaced by its own. `flux` gets the images. `statistics` may be None.
+// The gradient of `weight` times the summed binary cross-entropy between each image and its target. The weights'
+// gradients are added to their first moments, and `features` is replaced by its own. `flux` gets the images.
+// `statistics` may be None.
 inline void regress(Generator& generator, const py::dict& weights, py::handle statistics, py::handle features,
                     py::handle targets, float weight, py::handle flux) {
     const GeneratorShape& shape = generator.shape;
     const Index count = py::len(features), n = shape.npix;
     Run run{};
     read_weights(shape, weights, run);
-    const float* stored = statistics.is_none() ? nullptr : input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
+    const float* stored =
+        statistics.is_none() ? nullptr : input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
     const float* target = input(targets, "targets", {count, n, n});
     float *h = output(features, "features", {count, shape.features()}), *image = output(flux, "flux", {count, n, n});
     const py::gil_scoped_release release;
@@ -98,7 +100,8 @@ inline void regress(Generator& generator, const py::dict& weights, py::handle st
     for (Index i = 0; i < count; ++i, h += shape.features(), image += n * n, target += n * n) {
         generator.forward(team, h, run.convs.value, run.norms.value, run.output.value, stored, image);
         const Stored* g = generator.backward(
-            team, [&](Index at, Index left) { return weight * (load_some(image + at, left) - load_some(target + at, left)); },
+            team,
+            [&](Index at, Index left) { return weight * (load_some(image + at, left) - load_some(target + at, left)); },
             add(run.convs), add(run.norms), add(run.output));
         for (Index j = 0; j < shape.features(); j += LANES) store(h + j, load(g + j));
     }
@@ -106,15 +109,16 @@ inline void regress(Generator& generator, const py::dict& weights, py::handle st
 
 inline void bind_networks(py::module_& module) {
     py::class_<Model>(module, "Model", py::module_local())
-        .def(py::init([](py::handle spec, py::handle dense, py::handle statistics, const std::optional<py::tuple>& critic) {
-                 Model model{make_shape(spec), spec.attr("latent").cast<int>(), nullptr, nullptr, {}};
-                 const GeneratorShape& shape = model.shape;
-                 require(model.latent > 0, "latent must be positive");
-                 model.dense = input(dense, "dense", {ceil_div(shape.features(), 64), model.latent, 64});
-                 model.statistics = input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
-                 if (critic) model.discriminator = make_discriminator(shape.npix, *critic);
-                 return model;
-             }),
+        .def(py::init(
+                 [](py::handle spec, py::handle dense, py::handle statistics, const std::optional<py::tuple>& critic) {
+                     Model model{make_shape(spec), spec.attr("latent").cast<int>(), nullptr, nullptr, {}};
+                     const GeneratorShape& shape = model.shape;
+                     require(model.latent > 0, "latent must be positive");
+                     model.dense = input(dense, "dense", {ceil_div(shape.features(), 64), model.latent, 64});
+                     model.statistics = input(statistics, "statistics", {shape.norm_at(shape.depth() + 1)});
+                     if (critic) model.discriminator = make_discriminator(shape.npix, *critic);
+                     return model;
+                 }),
              py::keep_alive<1, 3>(), py::keep_alive<1, 4>(), py::keep_alive<1, 5>());
 
     py::class_<Stepper>(module, "Stepper", py::module_local())
@@ -124,13 +128,14 @@ inline void bind_networks(py::module_& module) {
              }),
              py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
         .def_property_readonly("likelihood", [](Stepper& self) -> Likelihood& { return self.likelihood; })
-        .def("render", [](Stepper& self, int threads, const py::dict& state, bool own_statistics, py::handle flux) {
-            const Run run = make_run(self, state);
-            float* out = output(flux, "flux", {self.model.shape.npix, self.model.shape.npix});
-            const py::gil_scoped_release release;
-            Team team(checked_threads(threads));
-            self.render(team, run, own_statistics, out);
-        })
+        .def("render",
+             [](Stepper& self, int threads, const py::dict& state, bool own_statistics, py::handle flux) {
+                 const Run run = make_run(self, state);
+                 float* out = output(flux, "flux", {self.model.shape.npix, self.model.shape.npix});
+                 const py::gil_scoped_release release;
+                 Team team(checked_threads(threads));
+                 self.render(team, run, own_statistics, out);
+             })
         .def("advance", [](Stepper& self, int threads, const py::dict& state, py::handle settings, float max_star_flux,
                            py::handle scales, py::handle masks, py::handle losses) {
             const Run run = make_run(self, state);
@@ -139,7 +144,7 @@ inline void bind_networks(py::module_& module) {
             Index mask_size = 0;
             if (run.mu != 0)
                 for (int width : self.model.discriminator->widths) mask_size += width;
-            const float *scale = input(scales, "scales", {count});
+            const float* scale = input(scales, "scales", {count});
             const float* mask = mask_size ? input(masks, "masks", {count, mask_size}) : nullptr;
             float* out = output(losses, "losses", {count, 2});
             const py::gil_scoped_release release;

@@ -54,10 +54,11 @@ class Discriminator {
 
         for (size_t l = layers.size() - 1; l > 0; --l)
             convolve_up<ReadGradient, WriteGradient>(team, scratch, layers[l], layers[l - 1], w.convs[l - 1]);
-        to_one_channel<2, ReadGradient>(team, scratch, layers[0], adjoint_taps.data(), 4, 1, [&](int phase, int y, int x, Vec v) {
-            float* out = gradient + Index(2 * y + phase / 2) * n + 2 * x + phase % 2;
-            for (int i = 0; i < std::min(LANES, n / 2 - x); ++i) out[2 * i] += 2 * v[i];
-        });
+        to_one_channel<2, ReadGradient>(team, scratch, layers[0], adjoint_taps.data(), 4, 1,
+                                        [&](int phase, int y, int x, Vec v) {
+                                            float* out = gradient + Index(2 * y + phase / 2) * n + 2 * x + phase % 2;
+                                            for (int i = 0; i < std::min(LANES, n / 2 - x); ++i) out[2 * i] += 2 * v[i];
+                                        });
         return std::max(-logit, 0.0) + std::log1p(std::exp(-std::fabs(logit)));
     }
 

@@ -43,8 +43,13 @@ class Fourier {
   public:
     // With `mirrored`, images are in FITS orientation: east lies along falling columns.
     Fourier(const FourierPlan& plan, bool mirrored)
-        : plan(plan), mirrored(mirrored), half(plan.npix / 2 + 1), parts(4, Matrix(half, half)),
-          spectra(4, Matrix(plan.rows, plan.columns)), by_column(half, plan.rows), by_frequency(plan.columns, half),
+        : plan(plan),
+          mirrored(mirrored),
+          half(plan.npix / 2 + 1),
+          parts(4, Matrix(half, half)),
+          spectra(4, Matrix(plan.rows, plan.columns)),
+          by_column(half, plan.rows),
+          by_frequency(plan.columns, half),
           zeros(plan.npix) {}
 
     // The visibilities of `flux`, not yet divided by its sum.
@@ -79,8 +84,8 @@ class Fourier {
             plan.width == 8 ? scatter_wide(in, begin, end, grid) : scatter_bilinear(in, begin, end, grid);
         });
         team.each(plan.rows, [&](int k) {
-            float *__restrict cc = spectra[0][k], *__restrict cs = spectra[1][k];
-            float *__restrict sc = spectra[2][k], *__restrict ss = spectra[3][k];
+            float* __restrict cc = spectra[0][k], * __restrict cs = spectra[1][k];
+            float* __restrict sc = spectra[2][k], * __restrict ss = spectra[3][k];
             for (int j = 0; j < plan.columns; j += LANES) {
                 Complex sides[2] = {};
                 for (int side = 0; side < (k ? 2 : 1); ++side)
@@ -114,7 +119,7 @@ class Fourier {
         for (int odd = 0; odd < 2; ++odd) {
             const float sign = odd ? -1 : 1;
             const auto at = [&](int x) { return north[East * x] + sign * south[East * x]; };
-            float *__restrict even_x = parts[2 * odd][d], *__restrict odd_x = parts[2 * odd + 1][d];
+            float* __restrict even_x = parts[2 * odd][d], * __restrict odd_x = parts[2 * odd + 1][d];
             for (int x = 0, end = paired(); x < end; ++x) {
                 const float east = at(x), west = at(-x);
                 even_x[x] = east + west, odd_x[x] = east - west;
@@ -149,7 +154,8 @@ class Fourier {
             pairs[s] = Vec{};
             UNROLL for (int j = 0; j < WIDE; ++j) {
                 Vec column = load(cell + j * LANES) * taps[8];
-                UNROLL for (int i = 1; i < 8; ++i) column += load(cell + i * pitch + j * LANES) * taps[8 + i];
+                UNROLL for (int i = 1; i < 8; ++i)
+                    column += load(cell + i * pitch + j * LANES) * taps[8 + i];
                 pairs[s] += column * each_twice(load(taps + j * LANES / 2));
             }
         }

@@ -25,17 +25,20 @@ __attribute__((noinline)) void micro_kernel(const Operands& o) {
     Vec total[Rows][Vectors] = {};
     const float *a = o.a, *b = o.b;
     for (Index left = o.depth; left > 0; left -= Run, a += o.a_step) {
-        _Pragma("GCC unroll 2") for (int k = 0; k < Run; ++k, b += o.b_step) {
+        UNROLL_TWICE for (int k = 0; k < Run; ++k, b += o.b_step) {
             Vec columns[Vectors];
-            UNROLL for (int j = 0; j < Vectors; ++j) columns[j] = load(b + j * LANES);
+            UNROLL for (int j = 0; j < Vectors; ++j)
+                columns[j] = load(b + j * LANES);
             UNROLL for (int i = 0; i < Rows; ++i) {
                 const Vec word = splat(a[i * Run + k]);
-                UNROLL for (int j = 0; j < Vectors; ++j) total[i][j] = F::dot(total[i][j], word, columns[j]);
+                UNROLL for (int j = 0; j < Vectors; ++j)
+                    total[i][j] = F::dot(total[i][j], word, columns[j]);
             }
         }
     }
     UNROLL for (int i = 0; i < Rows; ++i)
-        UNROLL for (int j = 0; j < Vectors; ++j) store(o.c + i * o.c_step + j * LANES, total[i][j]);
+        UNROLL for (int j = 0; j < Vectors; ++j)
+            store(o.c + i * o.c_step + j * LANES, total[i][j]);
 }
 
 using Kernel = void (*)(const Operands&);

@@ -19,7 +19,9 @@ struct GeneratorShape {
     Index features() const { return (pixels() >> 2 * depth()) * widths[0]; }
     Index output_count() const { return Index(output_kernel) * output_kernel * widths.back(); }
     // Where the values for layer l (from 1) start; with l = depth() + 1, how many there are. Norms are (2, channels).
-    Index conv_at(int l) const { return l == 1 ? 0 : conv_at(l - 1) + strided_weight_count(widths[l - 2], widths[l - 1]); }
+    Index conv_at(int l) const {
+        return l == 1 ? 0 : conv_at(l - 1) + strided_weight_count(widths[l - 2], widths[l - 1]);
+    }
     Index norm_at(int l) const { return l == 1 ? 0 : norm_at(l - 1) + 2 * widths[l - 1]; }
 };
 
@@ -37,16 +39,17 @@ class Generator {
     // `statistics` holds each layer's stored means and variances; without it, batch norm takes the image's own.
     void forward(Team& team, const float* features, const float* convs, const float* norms, const float* output,
                  const float* statistics, float* flux) {
-        team.each(shape.features() / LANES, [&](Index i) { store(&layers[0].y[i * LANES], load(features + i * LANES)); });
+        team.each(shape.features() / LANES,
+                  [&](Index i) { store(&layers[0].y[i * LANES], load(features + i * LANES)); });
         for (int l = 1; l <= shape.depth(); ++l) {
             convolve_up<ReadActivation, WriteOutput>(team, scratch, layers[l - 1], layers[l], convs + shape.conv_at(l));
             normalise(l, norms + shape.norm_at(l), statistics ? statistics + shape.norm_at(l) : nullptr);
         }
         const int n = shape.npix;
         with_kernel([&](auto k) {
-            to_one_channel<k(), ReadActivation>(team, scratch, layers.back(), output, 1, pad(), [&](int, int y, int x, Vec v) {
-                store_some(flux + Index(y) * n + x, sigmoid(2 * v), n - x);
-            });
+            to_one_channel<k(), ReadActivation>(
+                team, scratch, layers.back(), output, 1, pad(),
+                [&](int, int y, int x, Vec v) { store_some(flux + Index(y) * n + x, sigmoid(2 * v), n - x); });
         });
     }
 
@@ -60,8 +63,10 @@ class Generator {
                 store_some(output_gradient[y] + x, 2 * logit_gradient(Index(y) * n + x, n - x), n - x);
         });
         with_kernel([&](auto k) {
-            from_one_channel<k(), 1, WriteGradient>(team, output_gradient, layers.back(), output.p.value, k() - 1 - pad(), true);
-            if (output.p.tuned()) thin_weight_gradient<k()>(team, scratch, layers.back(), output_gradient, pad(), output);
+            from_one_channel<k(), 1, WriteGradient>(team, output_gradient, layers.back(), output.p.value,
+                                                    k() - 1 - pad(), true);
+            if (output.p.tuned())
+                thin_weight_gradient<k()>(team, scratch, layers.back(), output_gradient, pad(), output);
         });
         for (int l = shape.depth(); l > 0; --l) {
             normalise_backward(l, norms + shape.norm_at(l));

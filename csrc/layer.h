@@ -20,8 +20,15 @@ struct Layer {
     Buffer<> partial;
 
     Layer(int size, int channels, float slope)
-        : size(size), channels(channels), slope(slope), y(count()), g(count()), scale(channels, 1), shift(channels),
-          g_gain(channels), g_bias(channels) {}
+        : size(size),
+          channels(channels),
+          slope(slope),
+          y(count()),
+          g(count()),
+          scale(channels, 1),
+          shift(channels),
+          g_gain(channels),
+          g_bias(channels) {}
 
     Index count() const { return Index(size) * size * channels; }
     Index at(int row, int column) const { return (Index(row) * size + column) * channels; }

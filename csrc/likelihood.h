@@ -26,8 +26,13 @@ class Likelihood {
     ComplexList image;  // visibilities of the image, then their gradient
 
     explicit Likelihood(const Geometry& geometry, bool mirrored = false)
-        : geometry(geometry), fourier(geometry.fourier, mirrored), misfit(geometry.misfit), image(geometry.samples()),
-          offset(geometry.samples()), share(offset.re.size()), disc(share.size()) {}
+        : geometry(geometry),
+          fourier(geometry.fourier, mirrored),
+          misfit(geometry.misfit),
+          image(geometry.samples()),
+          offset(geometry.samples()),
+          share(offset.re.size()),
+          disc(share.size()) {}
 
     // `centred` is (samples,): the visibility of the primary's uniform disc.
     void set_disc(const float* centred) { std::copy_n(centred, geometry.samples(), disc.begin()); }

@@ -18,8 +18,13 @@ struct Points {
     std::vector<int32_t> starts, backlinks;
 
     Points(Index count, int legs, Index samples, const float* values, const float* errors, const int32_t* given)
-        : count(count), legs(legs), value(round_up(count)), precision(round_up(count)), links(legs * round_up(count)),
-          starts(round_up(samples) + 2), backlinks(legs * count) {
+        : count(count),
+          legs(legs),
+          value(round_up(count)),
+          precision(round_up(count)),
+          links(legs * round_up(count)),
+          starts(round_up(samples) + 2),
+          backlinks(legs * count) {
         for (Index p = 0; p < count; ++p) value[p] = values[p], precision[p] = 1 / (errors[p] * errors[p]);
         for (Index i = 0; i < legs * count; ++i) ++starts[given[i] / 2 + 2];
         std::partial_sum(starts.begin(), starts.end(), starts.begin());
@@ -38,8 +43,9 @@ struct Points {
         for (int leg = 0; leg < legs; ++leg) {
             Ints link;
             std::memcpy(&link, &links[leg * round_up(count) + first], sizeof link);
-            Vec found;
-            UNROLL for (int i = 0; i < LANES; ++i) found[i] = table[links[leg * round_up(count) + first + i] >> 1];
+            Vec found{};
+            UNROLL for (int i = 0; i < LANES; ++i)
+                found[i] = table[links[leg * round_up(count) + first + i] >> 1];
             total += (link & 1) ? -found : found;
         }
         return total;
@@ -50,7 +56,7 @@ struct Points {
         alignas(64) float totals[LANES];
         for (int i = 0; i < LANES; ++i) {
             float total = 0;
-            _Pragma("GCC unroll 1") for (int32_t at = starts[first + i], end = starts[first + i + 1]; at < end; ++at) {
+            KEEP_LOOP for (int32_t at = starts[first + i], end = starts[first + i + 1]; at < end; ++at) {
                 total += follow(table, backlinks[at]);
                 asm volatile("");  // lists are a link or two long, so a vectorised loop would only add set-up
             }
@@ -81,7 +87,10 @@ struct MisfitPlan {
 class Misfit {
   public:
     explicit Misfit(const MisfitPlan& plan)
-        : plan(plan), power(round_up(plan.samples)), phase(power.size()), of_v2(plan.v2.value.size()),
+        : plan(plan),
+          power(round_up(plan.samples)),
+          phase(power.size()),
+          of_v2(plan.v2.value.size()),
           of_cp(plan.cp.value.size()) {}
 
     // Give every vector of samples, then evaluate, then take gradients.
@@ -92,9 +101,8 @@ class Misfit {
 
     // The same for all samples, from (samples, 2) `visibilities`.
     void set(Team& team, const float* visibilities) {
-        team.each(power.size() / LANES, [&](Index i) {
-            set(i * LANES, load_pairs(visibilities, i * LANES, plan.samples));
-        });
+        team.each(power.size() / LANES,
+                  [&](Index i) { set(i * LANES, load_pairs(visibilities, i * LANES, plan.samples)); });
     }
 
     // The sum of the points' terms times `weights`, which lists the V2 first.

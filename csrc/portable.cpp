@@ -9,7 +9,8 @@ static std::vector<std::string> instruction_sets() {
         return supported;
     };
     if (add(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"), "avx2") &&
-        add(__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"),
+        add(__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                __builtin_cpu_supports("avx512dq"),
             "avx512")) {
 #if __GNUC__ >= 10 || __clang_major__ >= 10
         add(__builtin_cpu_supports("avx512bf16"), "avx512bf16");

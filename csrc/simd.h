@@ -16,7 +16,9 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define INLINE_LAMBDA __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL _Pragma("GCC unroll 64")
+#define UNROLL_TWICE _Pragma("GCC unroll 2")
+#define KEEP_LOOP _Pragma("GCC unroll 1")
 
 namespace organic {
 
@@ -88,7 +90,8 @@ INLINE Vec sum_each(const Vec* v) {
 }
 
 INLINE float sum(Vec v) {
-    UNROLL for (int n = LANES; n > 1; n /= 2) v = evens(v, v) + odds(v, v);
+    UNROLL for (int n = LANES; n > 1; n /= 2)
+        v = evens(v, v) + odds(v, v);
     return v[0];
 }
 
@@ -99,7 +102,8 @@ INLINE void transpose(Vec* v) {
             next[i] = evens(v[2 * i], v[2 * i + 1]);
             next[i + LANES / 2] = odds(v[2 * i], v[2 * i + 1]);
         }
-        UNROLL for (int i = 0; i < LANES; ++i) v[i] = next[i];
+        UNROLL for (int i = 0; i < LANES; ++i)
+            v[i] = next[i];
     }
 }
 
@@ -139,8 +143,8 @@ struct CacheAligned {
     CacheAligned() = default;
     template <class U>
     CacheAligned(const CacheAligned<U>&) {}
-    T* allocate(size_t n) { return static_cast<T*>(::operator new(n * sizeof(T), std::align_val_t{64})); }
-    void deallocate(T* p, size_t) { ::operator delete(p, std::align_val_t{64}); }
+    T* allocate(size_t n) { return static_cast<T*>(::operator new (n * sizeof(T), std::align_val_t{64})); }
+    void deallocate(T* p, size_t) { ::operator delete (p, std::align_val_t{64}); }
     bool operator==(const CacheAligned&) const { return true; }
     bool operator!=(const CacheAligned&) const { return false; }
 };

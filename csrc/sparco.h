@@ -10,8 +10,8 @@ enum { WAVE0, FSTAR, DSTAR, XSTAR, YSTAR, DENV, UDSTAR, FSEC, DSEC, XSEC, YSEC, 
 
 // Each is (samples,), padded with zeros to whole vectors.
 struct SampleCoordinates {
-    Buffer<> u, v;       // cycles per mas
-    Buffer<> log_wave;   // of the wavelength in micron
+    Buffer<> u, v;      // cycles per mas
+    Buffer<> log_wave;  // of the wavelength in micron
 };
 
 // The components at one vector of samples.
@@ -28,9 +28,11 @@ struct Components {
         : u(load(&at.u[s])), v(load(&at.v[s])), log_colour(load(&at.log_wave[s]) - log_wave0) {
         const float fraction[] = {p[FSTAR], p[FSEC], 1 - p[FSTAR] - p[FSEC] - p[FBKG], p[FBKG]};
         Vec total{};
-        UNROLL for (int i = 0; i < 4; ++i) spectrum[i] = exp(log_colour * p[INDEX[i]]), total += fraction[i] * spectrum[i];
+        UNROLL for (int i = 0; i < 4; ++i)
+            spectrum[i] = exp(log_colour * p[INDEX[i]]), total += fraction[i] * spectrum[i];
         total = 1 / total;
-        UNROLL for (int i = 0; i < 4; ++i) spectrum[i] *= total, share[i] = fraction[i] * spectrum[i];
+        UNROLL for (int i = 0; i < 4; ++i)
+            spectrum[i] *= total, share[i] = fraction[i] * spectrum[i];
         star[PRIMARY] = disc * phasor(-(u * p[XSTAR] + v * p[YSTAR]));
         star[SECONDARY] = phasor(-(u * p[XSEC] + v * p[YSEC]));
     }
@@ -40,12 +42,14 @@ struct Components {
     // Adds to `out` the gradient of the SPARCO values, given the gradient g of the total visibility.
     INLINE void add_gradient(Complex image, Complex g, Vec* out) const {
         const Vec mean = dot(g, offset() + share[IMAGE] * image);
-        const Vec of_flux[] = {dot(g, star[PRIMARY]) - mean, dot(g, star[SECONDARY]) - mean, dot(g, image) - mean, -mean};
+        const Vec of_flux[] = {dot(g, star[PRIMARY]) - mean, dot(g, star[SECONDARY]) - mean, dot(g, image) - mean,
+                               -mean};
         const Vec from_image = of_flux[IMAGE] * spectrum[IMAGE];
         out[FSTAR] += of_flux[PRIMARY] * spectrum[PRIMARY] - from_image;
         out[FSEC] += of_flux[SECONDARY] * spectrum[SECONDARY] - from_image;
         out[FBKG] += of_flux[BACKGROUND] * spectrum[BACKGROUND] - from_image;
-        UNROLL for (int i = 0; i < 4; ++i) out[INDEX[i]] += of_flux[i] * share[i] * log_colour;
+        UNROLL for (int i = 0; i < 4; ++i)
+            out[INDEX[i]] += of_flux[i] * share[i] * log_colour;
         UNROLL for (int i = 0; i < 2; ++i) {
             const Vec turn = 2 * PI * share[i] * cross(g, star[i]);
             out[i ? XSEC : XSTAR] += turn * u, out[i ? YSEC : YSTAR] += turn * v;

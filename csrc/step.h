@@ -44,7 +44,11 @@ class Stepper {
     Likelihood likelihood;
 
     Stepper(const Model& model, const Geometry& geometry)
-        : model(model), likelihood(geometry), generator(model.shape), flux(model.shape.pixels()), of_flux(flux.size()),
+        : model(model),
+          likelihood(geometry),
+          generator(model.shape),
+          flux(model.shape.pixels()),
+          of_flux(flux.size()),
           of_latent(round_up(model.latent, 16)) {
         if (model.discriminator) discriminator.emplace(model.shape.npix, *model.discriminator);
     }
@@ -59,14 +63,18 @@ class Stepper {
                  Index mask_size, float* losses) {
         likelihood.set_disc(run.disc);
         for (Index i = 0; i < count; ++i) {
-            const auto adam = [&](const Parameters& p, float rate) { return Adam{p, stage.optimiser, rate * scales[i]}; };
+            const auto adam = [&](const Parameters& p, float rate) {
+                return Adam{p, stage.optimiser, rate * scales[i]};
+            };
             if (i == 0 || run.sparco.tuned()) likelihood.set_stars(team, run.sparco.value);
             render(team, run, stage.own_statistics, flux.data());
             const float fdata = losses[2 * i] = likelihood.evaluate(team, flux.data(), run.weights);
             float of_sparco[SPARCO_SIZE];
-            likelihood.gradient(team, stage.log_data ? 1 / fdata : 1, of_flux.data(), run.sparco.tuned() ? of_sparco : nullptr);
-            losses[2 * i + 1] = run.mu == 0 ? 0 : discriminator->regularise(team, generator.scratch, flux.data(),
-                                                                            masks + i * mask_size, run.mu, of_flux.data());
+            likelihood.gradient(team, stage.log_data ? 1 / fdata : 1, of_flux.data(),
+                                run.sparco.tuned() ? of_sparco : nullptr);
+            losses[2 * i + 1] = run.mu == 0 ? 0
+                                            : discriminator->regularise(team, generator.scratch, flux.data(),
+                                                                        masks + i * mask_size, run.mu, of_flux.data());
             const Stored* of_features = generator.backward(
                 team,
                 [&](Index pixel, Index n) {
@@ -75,7 +83,8 @@ class Stepper {
                 },
                 adam(run.convs, stage.convs), adam(run.norms, stage.norms), adam(run.output, stage.output));
 
-            if (run.latent.tuned()) move_latent(team, run, of_features, stage.latent_penalty, adam(run.latent, stage.latent));
+            if (run.latent.tuned())
+                move_latent(team, run, of_features, stage.latent_penalty, adam(run.latent, stage.latent));
             if (run.features.tuned()) move_features(team, run, of_features, adam(run.features, stage.features));
             if (run.sparco.tuned()) move_stars(of_sparco, stage, adam(run.sparco, 1));
         }

@@ -22,7 +22,7 @@ constexpr int BAND = 8;  // rows that share a partial sum
 // Calls use(pixel, tap, get(pixel * Stride + tap)) for LANES pixels and K taps, getting each input once.
 template <int K, int Stride, class Get, class Use>
 INLINE void slide(Get get, Use use) {
-    _Pragma("GCC unroll 64") for (int x = 0; x < (LANES - 1) * Stride + K; ++x) {
+    UNROLL for (int x = 0; x < (LANES - 1) * Stride + K; ++x) {
         Vec input = get(x);
 #if defined(__AVX2__)
         asm("" : "+v"(input));  // or the compiler repeats the load in each product, and loads become the limit
@@ -47,17 +47,19 @@ void to_one_channel(Team& team, Scratch& scratch, const Layer& from, const float
                 const Reader reader(from, c);
                 float* out = ring + next % K * slot + c / LANES * line + pad * LANES;
                 if (source < 0 || source >= n) std::fill_n(out, n * LANES, 0.f);
-                else for (int x = 0; x < n; ++x) store(out + x * LANES, reader((Index(source) * n + x) * channels));
+                else
+                    for (int x = 0; x < n; ++x) store(out + x * LANES, reader((Index(source) * n + x) * channels));
             }
             if (y < begin) continue;
             for (int x = 0; x < n; x += LANES)
                 for (int kernel = 0; kernel < kernels; ++kernel) {
                     Vec total[LANES] = {};
                     for (int c = 0; c < channels; c += LANES)
-                        _Pragma("GCC unroll 1") for (int i = 0; i < K; ++i) {
+                        KEEP_LOOP for (int i = 0; i < K; ++i) {
                             const float* in = ring + (y + i) % K * slot + c / LANES * line + x * LANES;
                             Vec w[K];
-                            UNROLL for (int j = 0; j < K; ++j) w[j] = load(taps + ((kernel * K + i) * K + j) * channels + c);
+                            UNROLL for (int j = 0; j < K; ++j)
+                                w[j] = load(taps + ((kernel * K + i) * K + j) * channels + c);
                             slide<K, 1>([&](int p) INLINE_LAMBDA { return load(in + p * LANES); },
                                         [&](int p, int j, Vec v) INLINE_LAMBDA { total[p] += v * w[j]; });
                         }
@@ -80,10 +82,11 @@ void from_one_channel(Team& team, const Plane& from, Layer& to, const float* tap
             for (int y = band * BAND; y < std::min(n, (band + 1) * BAND); ++y)
                 for (int x = 0; x < n; x += LANES) {
                     Vec total[LANES] = {};
-                    _Pragma("GCC unroll 1") for (int i = 0; i < K; ++i) {
+                    KEEP_LOOP for (int i = 0; i < K; ++i) {
                         const float* in = from[y * Stride + i - pad] + x * Stride - pad;
                         Vec w[K];
-                        UNROLL for (int j = 0; j < K; ++j) w[j] = load(first_tap + (i * K + j) * tap_step + c);
+                        UNROLL for (int j = 0; j < K; ++j)
+                            w[j] = load(first_tap + (i * K + j) * tap_step + c);
                         slide<K, Stride>([&](int p) INLINE_LAMBDA { return splat(in[p]); },
                                          [&](int p, int j, Vec v) INLINE_LAMBDA { total[p] += v * w[j]; });
                     }
@@ -98,7 +101,8 @@ void from_one_channel(Team& team, const Plane& from, Layer& to, const float* tap
 
 // Calls update(index, gradient) on each vector of the taps of to_one_channel, whose output has the gradient `g`.
 template <int K, class Update>
-void thin_weight_gradient(Team& team, Scratch& scratch, const Layer& from, const Plane& g, int pad, const Update& update) {
+void thin_weight_gradient(Team& team, Scratch& scratch, const Layer& from, const Plane& g, int pad,
+                          const Update& update) {
     const int n = from.size, channels = from.channels, bands = ceil_div(n, BAND), count = K * K * channels;
     const int back = K - 1 - pad;
     scratch.reserve(team, Index(bands) * count, 0);
@@ -111,14 +115,17 @@ void thin_weight_gradient(Team& team, Scratch& scratch, const Layer& from, const
                 for (int x = 0; x < n; x += LANES) {
                     const Index at = (Index(y) * n + x) * channels;
                     Vec a[LANES];
-                    UNROLL for (int p = 0; p < LANES; ++p) a[p] = x + p < n ? reader(at + p * channels) : Vec{};
-                    _Pragma("GCC unroll 1") for (int i = 0; i < K; ++i) {
+                    UNROLL for (int p = 0; p < LANES; ++p)
+                        a[p] = x + p < n ? reader(at + p * channels) : Vec{};
+                    KEEP_LOOP for (int i = 0; i < K; ++i) {
                         const float* in = g[y + i - back] + x - back;
                         Vec row[2][K];
-                        UNROLL for (int j = 0; j < 2 * K; ++j) row[j / K][j % K] = total[i][j / K][j % K];
+                        UNROLL for (int j = 0; j < 2 * K; ++j)
+                            row[j / K][j % K] = total[i][j / K][j % K];
                         slide<K, 1>([&](int p) INLINE_LAMBDA { return splat(in[p]); },
                                     [&](int p, int j, Vec v) INLINE_LAMBDA { row[p % 2][j] += v * a[p]; });
-                        UNROLL for (int j = 0; j < 2 * K; ++j) total[i][j / K][j % K] = row[j / K][j % K];
+                        UNROLL for (int j = 0; j < 2 * K; ++j)
+                            total[i][j / K][j % K] = row[j / K][j % K];
                     }
                 }
             for (int tap = 0; tap < K * K; ++tap)

@@ -53,13 +53,16 @@ template <class T, class Get, class Put>
 INLINE void transform(Get get, Put put) {
     Vec across[T::IN][T::OUT], line[T::IN], out[T::OUT];
     UNROLL for (int i = 0; i < T::IN; ++i) {
-        UNROLL for (int j = 0; j < T::IN; ++j) line[j] = get(i, j);
+        UNROLL for (int j = 0; j < T::IN; ++j)
+            line[j] = get(i, j);
         T::apply(line, across[i]);
     }
     UNROLL for (int j = 0; j < T::OUT; ++j) {
-        UNROLL for (int i = 0; i < T::IN; ++i) line[i] = across[i][j];
+        UNROLL for (int i = 0; i < T::IN; ++i)
+            line[i] = across[i][j];
         T::apply(line, out);
-        UNROLL for (int i = 0; i < T::OUT; ++i) put(i, j, out[i]);
+        UNROLL for (int i = 0; i < T::OUT; ++i)
+            put(i, j, out[i]);
     }
 }
 
@@ -74,7 +77,8 @@ INLINE void pack(float* out, Index step, Index parts, With with) {
     };
     with(0, [&](auto get) INLINE_LAMBDA { transform<T>(get, keep); });
     if (DEPTH == 2 && parts > 1) with(1, [&](auto get) INLINE_LAMBDA { transform<T>(get, finish); });
-    else UNROLL for (int i = 0; i < 16; ++i) finish(i / 4, i % 4, Vec{});
+    else UNROLL
+        for (int i = 0; i < 16; ++i) finish(i / 4, i % 4, Vec{});
 }
 
 // A layer as the 2x2 convolution sees it. A fine layer's channels are (row in cell, column in cell, channel).
@@ -99,9 +103,11 @@ struct View {
             const auto at = [&](int i, int j) INLINE_LAMBDA { return corner + i * down + j * right; };
             if (std::min(y, x) >= 0 && std::max(y, x) + (N - 1) * stride < size)
                 return use([](int, int) INLINE_LAMBDA { return true; }, at);
-            use([&](int i, int j) INLINE_LAMBDA {
-                return unsigned(y + i * stride) < unsigned(size) && unsigned(x + j * stride) < unsigned(size);
-            }, at);
+            use(
+                [&](int i, int j) INLINE_LAMBDA {
+                    return unsigned(y + i * stride) < unsigned(size) && unsigned(x + j * stride) < unsigned(size);
+                },
+                at);
         }
 
         template <int N, class Reader, class Use>
@@ -114,13 +120,23 @@ struct View {
 
     Part part(int k) const {
         const int phase = k / layer.channels, n = layer.size, c = layer.channels;
-        return {phase, k % c, n, c, tiles, stride, origin + phase / 2, origin + phase % 2, Index(stride) * n * c,
+        return {phase,
+                k % c,
+                n,
+                c,
+                tiles,
+                stride,
+                origin + phase / 2,
+                origin + phase % 2,
+                Index(stride) * n * c,
                 Index(stride) * c};
     }
 };
 
 // Weights are (fine column / 32, coarse channel, tap, fine column % 32), with the taps in the order that `up` takes.
-INLINE Index weight_at(int coarse_channels, int c, int j) { return (Index(j / 32) * coarse_channels + c) * 128 + j % 32; }
+INLINE Index weight_at(int coarse_channels, int c, int j) {
+    return (Index(j / 32) * coarse_channels + c) * 128 + j % 32;
+}
 
 // Pieces of one operand of a product: how many, the floats in each, and make(piece, out).
 template <class Make>
@@ -168,7 +184,7 @@ void correlate(Team& team, Scratch& scratch, const View& from, const View& to, b
     const Index a_slice = staggered(words * tiles.most), b_slice = staggered(words * PANEL);
     const auto parts = [&](Index run) { return channels / LANES - run * DEPTH; };
 
-    const Pieces patches{tiles.blocks, 16 * a_slice, [&](Index block, float* out) {
+    const auto make_patches = [&](Index block, float* out) {
         const Index first = tiles.first(block), rows = tiles.rows(block);
         for (Index run = 0; run < runs; ++run) {
             const int k = run * DEPTH * LANES;
@@ -179,30 +195,36 @@ void correlate(Team& team, Scratch& scratch, const View& from, const View& to, b
                     part[p].template read<4>(reader[p], first + row, use);
                 });
         }
-    }};
+    };
+    const Pieces patches{tiles.blocks, 16 * a_slice, make_patches};
 
-    const Pieces weights{ceil_div(columns, PANEL), 16 * b_slice, [&](Index panel, float* out) {
+    const auto make_weights = [&](Index panel, float* out) {
         alignas(64) float spare[DEPTH][LANES * 128];
         const int flip = flipped ? 3 : 0;
         for (Index run = 0; run < runs; ++run)
-            for (int column = panel * PANEL; column < std::min<int>(columns, (panel + 1) * PANEL); column += LANES) {
+            for (int column = panel * PANEL; column < std::min<int>(columns, (panel + 1) * PANEL);
+                 column += LANES) {
                 const float* taps[2] = {};
                 for (int p = 0; p < std::min<Index>(DEPTH, parts(run)); ++p)
                     taps[p] = fetch((run * DEPTH + p) * LANES, column, spare[p]);
                 for (int k = 0; k < LANES; ++k)
-                    pack<Taps>(out + (run * LANES + k) * PANEL + column % PANEL, b_slice, parts(run),
-                               [&](int p, auto use) INLINE_LAMBDA {
-                        use([&](int i, int j) INLINE_LAMBDA { return load(taps[p] + k * 128 + ((2 * i + j) ^ flip) * 32); });
-                    });
+                    pack<Taps>(out + (run * LANES + k) * PANEL + column % PANEL, b_slice,
+                               parts(run), [&](int p, auto use) INLINE_LAMBDA {
+                                   use([&](int i, int j) INLINE_LAMBDA {
+                                       return load(taps[p] + k * 128 + ((2 * i + j) ^ flip) * 32);
+                                   });
+                               });
             }
-    }};
+    };
+    const Pieces weights{ceil_div(columns, PANEL), 16 * b_slice, make_weights};
 
     to.layer.expect_writers(tiles.blocks * to.stride * to.stride);
     all_pairs(team, scratch, patches, weights, [&](Index block, Index panel, const float* a, const float* b, float* m) {
         const Index first = tiles.first(block), rows = tiles.rows(block), left = columns - panel * PANEL;
         const Kernel kernel = kernel_for<Format, LANES>(rows, left);
         for (int slice = 0; slice < 16; ++slice)
-            kernel({a + slice * a_slice, rows * LANES, b + slice * b_slice, PANEL, m + slice * PANEL, 16 * PANEL, words});
+            kernel(
+                {a + slice * a_slice, rows * LANES, b + slice * b_slice, PANEL, m + slice * PANEL, 16 * PANEL, words});
         for (int column = 0; column < std::min<Index>(PANEL, left); column += LANES) {
             const View::Part part = to.part(panel * PANEL + column);
             Writer writer(to.layer, part.channel);
@@ -210,7 +232,9 @@ void correlate(Team& team, Scratch& scratch, const View& from, const View& to, b
                 part.patch<3>(first + row, [&](auto inside, auto at) INLINE_LAMBDA {
                     transform<Outputs>(
                         [&](int i, int j) INLINE_LAMBDA { return load(m + (row * 16 + 4 * i + j) * PANEL + column); },
-                        [&](int i, int j, Vec v) INLINE_LAMBDA { if (inside(i, j)) writer(at(i, j), v); });
+                        [&](int i, int j, Vec v) INLINE_LAMBDA {
+                            if (inside(i, j)) writer(at(i, j), v);
+                        });
                 });
             writer.close(to.layer, block * to.stride * to.stride + part.phase, part.channel);
         }
@@ -221,7 +245,9 @@ inline int cell_tiles(const Layer& coarse) { return ceil_div(coarse.size + 1, 3)
 
 }  // namespace winograd
 
-inline Index strided_weight_count(int coarse_channels, int fine_channels) { return 16 * Index(coarse_channels) * fine_channels; }
+inline Index strided_weight_count(int coarse_channels, int fine_channels) {
+    return 16 * Index(coarse_channels) * fine_channels;
+}
 
 template <class Reader, class Writer>
 void convolve_up(Team& team, Scratch& scratch, Layer& coarse, Layer& fine, const float* weights) {
@@ -235,16 +261,19 @@ template <class Reader, class Writer>
 void convolve_down(Team& team, Scratch& scratch, Layer& fine, Layer& coarse, const float* weights) {
     using namespace winograd;
     const int tiles = ceil_div(coarse.size, 3);
-    correlate<Reader, Writer>(team, scratch, {fine, 2, -1, tiles}, {coarse, 1, 0, tiles}, true, [&](int j, int c, float* out) {
+    const auto transposed = [&](int j, int c, float* out) {
         const float* in = weights + weight_at(coarse.channels, c, j);
         for (int tap = 0; tap < 4; ++tap) {
             Vec block[LANES];
-            UNROLL for (int i = 0; i < LANES; ++i) block[i] = load(in + i * 128 + tap * 32);
+            UNROLL for (int i = 0; i < LANES; ++i)
+                block[i] = load(in + i * 128 + tap * 32);
             transpose(block);
-            UNROLL for (int i = 0; i < LANES; ++i) store(out + i * 128 + tap * 32, block[i]);
+            UNROLL for (int i = 0; i < LANES; ++i)
+                store(out + i * 128 + tap * 32, block[i]);
         }
         return out;
-    });
+    };
+    correlate<Reader, Writer>(team, scratch, {fine, 2, -1, tiles}, {coarse, 1, 0, tiles}, true, transposed);
 }
 
 // Calls update(index, gradient) on each vector of the weights of convolve_up.
@@ -256,14 +285,17 @@ void weight_gradient(Team& team, Scratch& scratch, Layer& coarse, Layer& fine, c
     const View inputs{coarse, 1, -1, side}, outputs{fine, 2, -1, side};
     const Index words = ceil_div(tiles, DEPTH), a_slice = staggered(words * LANES), b_slice = staggered(words * PANEL);
 
-    const Pieces patches{inputs.width() / LANES, 16 * a_slice, [&](Index block, float* out) {
+    const auto make_patches = [&](Index block, float* out) {
         const View::Part part = inputs.part(block * LANES);
         const ReadActivation reader(coarse, part.channel);
         for (int tile = 0; tile < tiles; tile += DEPTH, out += LANES)
-            pack<Data>(out, a_slice, tiles - tile, [&](int p, auto use) INLINE_LAMBDA { part.read<4>(reader, tile + p, use); });
-    }};
+            pack<Data>(out, a_slice, tiles - tile, [&](int p, auto use) INLINE_LAMBDA {
+                part.read<4>(reader, tile + p, use);
+            });
+    };
+    const Pieces patches{inputs.width() / LANES, 16 * a_slice, make_patches};
 
-    const Pieces gradients{outputs.width() / PANEL, 16 * b_slice, [&](Index panel, float* out) {
+    const auto make_gradients = [&](Index panel, float* out) {
         const View::Part part[] = {outputs.part(panel * PANEL), outputs.part(panel * PANEL + LANES)};
         const ReadGradient reader[] = {{fine, part[0].channel}, {fine, part[1].channel}};
         for (int tile = 0; tile < tiles; tile += DEPTH)
@@ -271,24 +303,30 @@ void weight_gradient(Team& team, Scratch& scratch, Layer& coarse, Layer& fine, c
                 pack<OutputsTransposed>(out, b_slice, tiles - tile, [&](int p, auto use) INLINE_LAMBDA {
                     part[half].read<3>(reader[half], tile + p, use);
                 });
-    }};
+    };
+    const Pieces gradients{outputs.width() / PANEL, 16 * b_slice, make_gradients};
 
-    all_pairs(team, scratch, patches, gradients, [&](Index block, Index panel, const float* a, const float* b, float* u) {
+    const auto multiply = [&](Index block, Index panel, const float* a, const float* b, float* u) {
         const Update local = update;
         for (int first = 0; first < LANES; first += ROWS) {
             const Index corner = weight_at(coarse.channels, block * LANES + first, panel * PANEL);
             for (int slice = 0; slice < 16; ++slice) {
                 local.prefetch(corner + slice * ROWS * 8, ROWS * 8);
-                micro_kernel<Format, 1, ROWS, 2>(
-                    {a + slice * a_slice + first, LANES, b + slice * b_slice, PANEL, u + slice * PANEL, 16 * PANEL, words});
+                micro_kernel<Format, 1, ROWS, 2>({a + slice * a_slice + first, LANES, b + slice * b_slice,
+                                                  PANEL, u + slice * PANEL, 16 * PANEL, words});
             }
             for (int row = 0; row < ROWS; ++row)
                 for (int column = 0; column < PANEL; column += LANES)
                     transform<TapsTransposed>(
-                        [&](int i, int j) INLINE_LAMBDA { return load(u + (row * 16 + 4 * i + j) * PANEL + column); },
-                        [&](int i, int j, Vec g) INLINE_LAMBDA { local(corner + row * 128 + (2 * i + j) * 32 + column, g); });
+                        [&](int i, int j) INLINE_LAMBDA {
+                            return load(u + (row * 16 + 4 * i + j) * PANEL + column);
+                        },
+                        [&](int i, int j, Vec g) INLINE_LAMBDA {
+                            local(corner + row * 128 + (2 * i + j) * 32 + column, g);
+                        });
         }
-    });
+    };
+    all_pairs(team, scratch, patches, gradients, multiply);
 }
 
 }  // namespace organic

@@ -19,7 +19,7 @@ from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
 from ..prior.sources import FAMILIES
 from ..rng import MAX_SEED
-from ..training.adversarial import Adversarial, Contest, Critique
+from ..training.adversarial import CRITIQUE, Adversarial, Contest, Critique, blank_critic
 from ..training.emulation import Emulation, blank_emulator
 from ..training.examples import Augmentation, Examples, FamilyExamples, ImageExamples
 from ..training.loop import Training
@@ -87,15 +87,14 @@ def train(
         if emulate and examples.latent not in (None, generator.spec.latent):
             raise InputError(f"The {examples.name} family has {examples.latent} parameters, which latent must equal.")
         inherited = copy.deepcopy(origin.discriminator) if origin else None
-        discriminator = (inherited or Discriminator(DiscriminatorSpec(npix))).to(where)
+        discriminator = inherited or (Discriminator(DiscriminatorSpec(npix)) if adversarial else blank_critic(npix))
+        discriminator.to(where)
         generator.to(where)
         phases: list[Phase] = [Emulation(generator, examples, emulate, batch, seed, where)] if emulate else []
     if adversarial:
         phases.append(Adversarial(generator, discriminator, examples, adversarial, Contest(), seed, where))
     if critique:
-        phases.append(
-            Critique(generator, discriminator, examples, critique, Contest(16, background_chance=0), seed, where)
-        )
+        phases.append(Critique(generator, discriminator, examples, critique, CRITIQUE, seed, where))
     settings = steps | {"examples": examples.identity, "batch": batch, "seed": seed, "start": origin and origin.digest}
 
     folder.mkdir(parents=True, exist_ok=True)

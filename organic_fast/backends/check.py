@@ -107,7 +107,8 @@ def fault(kind: type[Backend], device: torch.device, precision: str) -> str | No
     job = replace(trial_job(*SMALL, 90), precision=precision, device=device)
     for name, stage in STAGES.items():
         try:
-            passed = compare(kind, job, stage).passed
+            with torch.inference_mode(False):
+                passed = compare(kind, job, stage).passed
         except Exception as error:  # a compiler or a driver can fail in any way
             return f"its kernels failed on this device ({type(error).__name__}: {str(error)[:200]})"
         if not passed:

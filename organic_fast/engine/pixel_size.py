@@ -11,8 +11,8 @@ from .recipes import RECIPES
 from .search import Starts, tournament
 from .task import Task
 
-# Trial sizes, as shares of lambda / 2B. Each shipped prior spans a wider range of sizes than one rung to the next.
-_LADDER = (0.8, 0.3, 0.1)
+# Trial sizes, as shares of lambda / 2B. Finer pixels than the last would add no detail, and cost field.
+_LADDER = (0.8, 0.4, 0.2)
 _SAMPLES = 64
 
 
@@ -37,11 +37,10 @@ def choose_pixel_size(task: Task) -> float:
     """Fit the prior's models at a few trial sizes, and measure the best. The task's own pixel size is ignored."""
     resolution, fast = task.geometry.data.resolution, RECIPES["fast"]
     assert fast.search is not None
-    search = replace(fast.search, stage=replace(fast.search.stage, steps=40, cooldown=20), heat=20)
     trials = []
     for share in _LADDER:
         trial = replace(task, recipe=fast).with_pixels(share * resolution)
-        starts, fdata = tournament(trial, search, winners=2, fewest=4)
+        starts, fdata = tournament(trial, fast.search, winners=2, fewest=4)
         trials.append((float(fdata[0]), float(_radius(_images(trial, starts))[0]) * trial.geometry.ps))
     lowest, radius = min(trials)
     if not np.isfinite(lowest):

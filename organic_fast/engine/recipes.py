@@ -62,17 +62,20 @@ def _all_weights(steps: int, rate: float, amsgrad: bool) -> Stage:
     return Stage(steps, Rates(dense=rate, convs=rate, norms=rate, output=rate, sparco=0.002), amsgrad=amsgrad)
 
 
+# The latent fit is brief and leans on its prior. Restarts that still differ average to a better image than restarts
+# that all sit on the best model, above all for a source that no model resembles.
 _LATENT = Stage(
-    80, Rates(latent=0.1, sparco=0.01), "frozen", log_data=True, latent_penalty=1, beta1=0.8, beta2=0.95, cooldown=40
+    40, Rates(latent=0.2, sparco=0.01), "frozen", log_data=True, latent_penalty=20, beta1=0.9, beta2=0.95, cooldown=20
 )
+# A large eps leaves features that barely affect the data where they are. Tuning the output layer too draws stripes.
 _FEATURES = Stage(
-    600, Rates(features=0.06, sparco=0.001), "frozen", log_data=True, beta1=0.9, eps=1e-3, warmup=10, cooldown=200
+    2100, Rates(features=0.06, sparco=0.001), "frozen", log_data=True, beta1=0.9, eps=1e-3, warmup=10, cooldown=700
 )
 
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("fast", (_FEATURES,), 12, 0, Search(_LATENT, 24, 2, 30), folds=6, reject_strays=True, relative=True),
+        Recipe("fast", (_FEATURES,), 16, 0, Search(_LATENT, 24, 2, 12), folds=6, reject_strays=True, relative=True),
         Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5),
         Recipe("upstream", (_all_weights(50, 1e-4, amsgrad=True),), 50, 1, chained=True),
     )

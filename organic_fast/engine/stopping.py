@@ -15,7 +15,8 @@ from .search import Starts
 from .task import Task
 
 _CHECK = 10  # steps between looks at the held-out data
-_PATIENCE = 1.5  # the folds go on to this multiple of the best step so far, plus a few checks
+_TIE = 1.01  # scores within this factor of the best
+_PATIENCE, _GRACE = 1.5, 8  # the folds go on to this multiple of the best step so far, plus this many checks
 
 
 def folds(task: Task, count: int) -> Tensor:
@@ -48,10 +49,11 @@ def cross_validate(task: Task, starts: Starts) -> int:
                 bar.update(batch.advance(steady, start, _CHECK)[..., 0].numel())
             terms = torch.cat([runner.terms(batch.images(last.norm), batch.sparco()) for batch in batches])
             scores.append(_score(terms, weights))
-            if len(scores) > _PATIENCE * (np.argmin(scores) + 1) + 3:
+            if len(scores) > _PATIENCE * (np.argmin(scores) + 1) + _GRACE:
                 break
+    # Where the scores cannot tell steps apart, take the latest: all the data support more detail than the folds do.
+    best = _CHECK * (np.flatnonzero(np.array(scores) <= _TIE * min(scores))[-1] + 1) if scores else last.steps
     # A stage that cools down covers only half the ground in those steps.
-    best = _CHECK * (int(np.argmin(scores)) + 1) if scores else last.steps
     return min(last.steps, round(best / (1 - last.cooldown / last.steps / 2)))
 
 

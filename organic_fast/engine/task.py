@@ -45,12 +45,6 @@ class Task:
     def _given_stages(self) -> tuple[Stage, ...]:
         return (*([self.recipe.search.stage] if self.recipe.search else []), *self.recipe.stages)
 
-    @cached_property
-    def _feature_spread(self) -> float:
-        """The root mean square of the dense layer's output, over standard normal latent vectors."""
-        dense = self.prior.generator.dense
-        return (sum(float(w.square().sum()) for w in dense.parameters()) / dense.out_features) ** 0.5
-
     def bound(self, stage: Stage) -> Stage:
         """`stage` in absolute terms, with the SPARCO values to fit."""
         stage = replace(stage, fit=self.fit)
@@ -60,8 +54,9 @@ class Task:
         stage = replace(stage, latent_penalty=stage.latent_penalty * 2 / len(self.geometry.data))
         if not stage.rates.features:
             return stage
-        rates = replace(stage.rates, features=stage.rates.features * self._feature_spread)
-        return replace(stage, rates=rates, eps=stage.eps / self._feature_spread)
+        spread = self.prior.generator.feature_spread()
+        rates = replace(stage.rates, features=stage.rates.features * spread)
+        return replace(stage, rates=rates, eps=stage.eps / spread)
 
     @cached_property
     def _job(self) -> Job:

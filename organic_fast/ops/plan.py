@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..backends.check import fault
 from ..backends.cpu import kernels
-from ..backends.triton import unavailable
+from ..backends.triton import TritonBackend, unavailable
 from ..errors import InputError, check_choice
 from .cpu import CpuEvaluator
 from .interface import Evaluator, Problem
@@ -44,7 +45,8 @@ class Evaluators:
     def choose(self, device: torch.device, dtype: torch.dtype) -> str:
         if self.backend == "auto":
             fused = "triton" if device.type == "cuda" else "cpu"
-            return "reference" if _declines(fused, device, dtype) else fused
+            objection = _declines(fused, device, dtype) or (fused == "triton" and fault(TritonBackend, device, "fp32"))
+            return "reference" if objection else fused
         if objection := _declines(self.backend, device, dtype):
             raise InputError(f"The {self.backend} backend cannot run this: {objection}. Use backend='auto'.")
         return self.backend

@@ -140,6 +140,7 @@ class Observations:
     def __str__(self) -> str:
         origin, sampling = self.provenance, self.sampling
         baseline = np.hypot(*sampling.uv.T) * sampling.wave
+        more = len(origin.instruments) - 2
 
         def counts(kept: int, dropped: Mapping[str, int]) -> str:
             reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
@@ -148,7 +149,7 @@ class Observations:
         rows = {
             "Target": origin.target + (f" (also named {', '.join(origin.aliases)})" if origin.aliases else ""),
             "Files": str(len(origin.files) or ""),
-            "Instruments": ", ".join(origin.instruments),
+            "Instruments": ", ".join(origin.instruments[:2]) + (f" and {more} more" if more > 0 else ""),
             "V2": counts(self.n_v2, origin.dropped_v2),
             "Closure phases": counts(self.n_cp, origin.dropped_cp),
             "Wavelengths": f"{sampling.wave.min() * 1e6:.4g} to {sampling.wave.max() * 1e6:.4g} micron",

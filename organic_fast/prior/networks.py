@@ -39,6 +39,10 @@ class Generator(nn.Module):
         self.output = nn.Conv2d(spec.widths[-1], 1, spec.output_kernel, bias=False)
         _initialise(self)
 
+    def feature_spread(self) -> float:
+        """The root mean square of the dense layer's output, over standard normal latent vectors."""
+        return (sum(float(w.detach().square().sum()) for w in self.dense.parameters()) / self.spec.features) ** 0.5
+
     def logits(self, features: Tensor, own_statistics: bool = False) -> Tensor:
         """From the dense layer's output to the logit of the flux: flux = sigmoid(logit) = (G + 1) / 2.
 

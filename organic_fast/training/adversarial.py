@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import check_integer, check_number, check_positive
+from ..prior.architecture import DiscriminatorSpec
 from ..prior.networks import Discriminator, Generator
+from ..prior.sources.family import unit_peak
 from .examples import Examples
 from .phase import Phase, mixed_precision
 
@@ -79,12 +81,15 @@ class Adversarial(Phase):
             logits = self.discriminator(images, self.discriminator.masks(uniform)).float()
         return F.binary_cross_entropy_with_logits(logits, torch.full_like(logits, label))
 
+    def _reals_and_fakes(self, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        reals = self.examples.draw(self.contest.batch, random)[1]
+        return 2 * add_background(reals, self.contest.background_chance, random) - 1, self._fakes(random)
+
     def _discriminator_step(self, random: torch.Generator) -> Tensor:
         self.discriminator.requires_grad_(True).zero_grad()
         with torch.no_grad():
-            fakes = self._fakes(random)
-            reals = add_background(self.examples.draw(len(fakes), random)[1], self.contest.background_chance, random)
-        loss = (self._judge(fakes, 0, random) + self._judge(2 * reals - 1, self.contest.real_label, random)) / 2
+            reals, fakes = self._reals_and_fakes(random)
+        loss = (self._judge(fakes, 0, random) + self._judge(reals, self.contest.real_label, random)) / 2
         loss.backward()
         self.optimisers[0].step()
         return loss.detach()
@@ -100,19 +105,41 @@ class Adversarial(Phase):
         return torch.stack([caught, loss.detach()])
 
 
+CRITIQUE = Contest(batch=16, rate=1e-3, beta1=0.9)
+
+
+@torch.no_grad()
+def blank_critic(npix: int) -> Discriminator:
+    """A narrow discriminator whose first filters see texture alone. From the usual start it stays at chance."""
+    critic = Discriminator(DiscriminatorSpec(npix, (16, 32, 64)))
+    filters = next(critic.parameters())
+    filters.sub_(filters.mean(dim=(2, 3), keepdim=True)).mul_(20)
+    return critic
+
+
 class Critique(Adversarial):
-    """Only the discriminator learns. Its fakes come from disturbed features, as a fine-tuned generator's images do."""
+    """Only the discriminator learns. Its fakes come from disturbed features, as a fine-tuned generator's images do.
+
+    An emulator's images are close to the models, so each fake is paired with its own model, and both get one random
+    peak. That leaves the disturbance as the only difference between them.
+    """
 
     name = "critique"
     losses = ("discriminator",)
 
-    def _fakes(self, random: torch.Generator) -> Tensor:
-        features = self.generator.eval().dense(self._latents(random))
-        strength = 0.5 * features.std() * torch.rand(len(features), 1, generator=random, device=self.device)
-        features += strength * torch.randn(features.shape, generator=random, device=self.device)
+    def _reals_and_fakes(self, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        latents, reals = self.examples.draw(self.contest.batch, random)
+        if latents is None or latents.shape[1] != self.generator.spec.latent:
+            latents = self._latents(random)
+        features = self.generator.eval().dense(latents)
+        strength, peak = torch.rand(2, len(reals), 1, generator=random, device=self.device)
+        features += strength * features.std() * torch.randn(features.shape, generator=random, device=self.device)
         with mixed_precision(self.device):
             logits = self.generator.logits(features)
-        return torch.tanh(logits.float() / 2)
+        height = 1 + peak[..., None]
+        return height * reals - 1, height * unit_peak(logits.float().sigmoid()) - 1
 
     def step(self, number: int) -> Tensor:
+        for group in self.optimisers[0].param_groups:
+            group["lr"] = self.contest.rate * min(1, (number + 1) / 20, 2 * (1 - number / self.steps))
         return self._discriminator_step(self.random(number))[None]

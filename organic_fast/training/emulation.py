@@ -25,6 +25,8 @@ from .phase import Phase, mixed_precision
 # Chosen on the disc family. Muon on the transposed convolutions gave 0.7 of Adam's error in the same time.
 _DENSE_RATE, _SMALL_RATE, _MUON_RATE, _ENCODER_RATE, _DECAY = 0.03, 0.005, 0.015, 5e-4, 0.01
 _WARMUP = 50
+# Weights grow in training. The paper's and upstream's recipes have fixed rates, which suit features of this size.
+_FINAL_SPREAD = 0.07
 _TYPICAL_FILLING = 0.05  # an image's mean over its peak
 # Drawing an example costs about as much as learning from it, so a block of batches is shuffled and used several times.
 _BLOCK, _ECHOES = 32, 3
@@ -66,6 +68,23 @@ def calibrate_norms(generator: Generator, random: torch.Generator, *, keep_funct
     generator.eval()(torch.randn(96, generator.spec.latent, generator=random, device=random.device))
     for hook in hooks:
         hook.remove()
+
+
+@torch.no_grad()
+def rescale(generator: Generator, spread: float) -> None:
+    """Give the features this spread, and batch norm scales near 1. The images stay as they were, because leaky ReLU
+    passes a factor through and the next batch norm removes it."""
+    factor = spread / generator.feature_spread()
+    for weight in generator.dense.parameters():
+        weight.mul_(factor)
+    for norm in generator.norms:
+        assert norm.running_mean is not None and norm.running_var is not None
+        gain = norm.weight / (norm.running_var + norm.eps).sqrt() / factor
+        norm.running_mean.mul_(factor), norm.running_var.mul_(factor**2)
+        norm.weight.copy_(gain * (norm.running_var + norm.eps).sqrt())
+        factor = float(norm.weight.square().mean().rsqrt())
+        norm.weight.mul_(factor), norm.bias.mul_(factor)
+    generator.output.weight.div_(factor)
 
 
 def blank_emulator(spec: GeneratorSpec) -> Generator:
@@ -127,6 +146,8 @@ class Emulation(Phase):
 
     def step(self, number: int) -> Tensor:
         generator = self.generator.eval().requires_grad_(True)
+        if number == 0 and generator.feature_spread() < 2 * _FINAL_SPREAD:
+            rescale(generator, 1)  # a finished prior, on which the rates above would be too large
         # Batch norm stays frozen, which spares the batch's noise. Its statistics follow the weights now and then.
         if number % 1000 == 0 or number in (30, 100, 300):
             calibrate_norms(generator, self.random(number), keep_function=True)
@@ -152,4 +173,7 @@ class Emulation(Phase):
             for group in optimiser.param_groups:
                 group["lr"] = group["rate"] * min((number + 1) / _WARMUP, 1 - number / self.steps)
             optimiser.step()
+        if number == self.steps - 1:
+            calibrate_norms(generator, self.random(self.steps), keep_function=True)
+            rescale(generator, _FINAL_SPREAD)
         return (importance * (losses - floors)).mean()[None]

@@ -66,8 +66,10 @@ class DiscFamily(Family):
         near, across = ((radius * side).reshape(1, -1, 1) for side in (angle.cos(), angle.sin()))
         dust = self.dust(latents)
         together = 1 if latents.is_cpu else 64  # one model's samples fill a CPU's cache
-        maps = [dust[i : i + together].trace(near, across) for i in range(0, len(latents), together)]
-        return unit_peak(torch.cat(maps).unflatten(1, (_MAP_ANGLES, _MAP_RADII)))
+        maps = latents.new_empty(len(latents), _MAP_ANGLES * _MAP_RADII)  # a list of pieces would fragment the heap
+        for first in range(0, len(latents), together):
+            maps[first : first + together] = dust[first : first + together].trace(near, across)
+        return unit_peak(maps.unflatten(1, (_MAP_ANGLES, _MAP_RADII)))
 
     def _compose(self, latents: Tensor, maps: Tensor, npix: int) -> Tensor:
         z = self.named(latents)
