@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from report import RESULTS, print_table, store
-from scipy.ndimage import binary_dilation, gaussian_filter
+from scipy.ndimage import binary_dilation
 from truths import BLOB, PS, STAR, inside_truth, outside_truth, paper_truth
 
 import organic_fast as of
@@ -38,10 +38,7 @@ def calibrate(name: str, truth: Array, nboot: int, realisations: int) -> dict[st
 def false_blob(truth: Array, seed: int, nboot: int) -> float:
     """The highest `contrast` anywhere that the truth is not itself brighter than its surroundings."""
     errors = errors_of(truth, seed, nboot)
-    sharp = errors.smoothed(truth)
-    ridge = binary_dilation(
-        sharp - gaussian_filter(sharp, errors.beam.minor / PS / 2) > 0.01 * sharp.max(), iterations=2
-    )
+    ridge = binary_dilation(errors.excess(truth) > 0.01 * errors.excess(truth).max(), iterations=2)
     return float(errors.contrast[~ridge].max())
 
 

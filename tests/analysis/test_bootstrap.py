@@ -64,7 +64,9 @@ def test_every_measure_gets_its_error_in_one_way(unbroken):
     )
     assert unbroken.flux(np.ones((32, 32))) == pytest.approx([1, 0, 0], abs=1e-6)
     element = unbroken.flux(unbroken.smoothed(pixel))
-    assert unbroken.significance[10, 20] == pytest.approx(element.value / element.error, rel=1e-4)
+    assert unbroken.smoothed_std[10, 20] == pytest.approx(element.error, rel=1e-4)
+    error = max(element.error, np.median(unbroken.smoothed_std))
+    assert unbroken.significance[10, 20] == pytest.approx(element.value / error, rel=1e-4)
     assert unbroken.flux(pixel, background=pixel).value == 0
     low, middle, high = unbroken.percentiles()
     assert np.array_equal(middle, unbroken.image)

@@ -2,8 +2,7 @@
 
 Any linear measure of the image, be it a pixel or a region's flux, gets its errors in one way. The noise is the scatter
 of the draws about the restarts that they repeat. A bootstrap sees nothing else, so the total adds the prior's share:
-the spread among the restarts, which differ where the data leave the image free, and an allowance for the bias of
-stopping early. benchmarks/calibration.py measures both factors on simulations.
+the spread among the restarts, which differ where the data leave the image free. benchmarks/calibration.py tests both.
 """
 
 from collections.abc import Callable
@@ -28,8 +27,8 @@ from .draws import parents
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NOISE_FACTOR, RESTART_FACTOR = 1.0, 1.0
-_SURROUNDINGS = 2.0  # `contrast` compares with the image smoothed this many times more widely
+# With this weight on the restarts' spread, one sigma held the truth about 68% of the time over twelve simulated sources.
+_RESTART_FACTOR = 1.3
 _CHUNK = 64  # images handled at once
 
 Measure = Callable[[np.ndarray], np.ndarray]  # linear, from (count, n, n) to (count, ...)
@@ -107,24 +106,28 @@ class Errors:
             out[:, row] = np.maximum(self.image[row] + (np.array(others) - middle) * widening, 0)
         return out.reshape(*np.shape(q), *self.image.shape)
 
-    def _smoothing(self, widths: dict[float, float]) -> Measure:
-        """A sum of Gaussians of the dirty beam's shape: {size relative to it: weight}."""
+    def _filtered(self, images: ArrayLike, widths: dict[float, float]) -> Array:
+        """Convolved with a sum of Gaussians of the dirty beam's shape: {size relative to it: weight}."""
         n, beam = len(self.image), self.beam
         north, east = fft.fftfreq(n, self.ps)[:, None], -fft.rfftfreq(n, self.ps)
         sin, cos = np.sin(np.radians(beam.pa)), np.cos(np.radians(beam.pa))
         squared = ((east * sin + north * cos) * beam.major) ** 2 + ((east * cos - north * sin) * beam.minor) ** 2
         exponent = -2 * (np.pi / (2 * FWHM_PER_SIGMA)) ** 2 * squared
         transfer = sum(weight * np.exp(exponent * size**2) for size, weight in widths.items())
-        return lambda images: fft.irfft2(fft.rfft2(images) * transfer, (n, n))
+        return fft.irfft2(fft.rfft2(np.asarray(images, dtype=np.float64)) * transfer, (n, n))
 
     def smoothed(self, image: ArrayLike) -> Array:
         """An image seen through a Gaussian with the dirty beam's FWHM, which is half of `beam`."""
-        return self._smoothing({1: 1})(np.asarray(image, dtype=np.float64))
+        return self._filtered(image, {1: 1})
+
+    def excess(self, image: ArrayLike) -> Array:
+        """`smoothed(image)` less the image smoothed twice as widely."""
+        return self._filtered(image, {1: 1, 2: -1})
 
     @cached_property
     def smoothed_std(self) -> Array:
         """The total error of `smoothed(image)`."""
-        return self._errors(self._smoothing({1: 1}))[0]
+        return self._errors(self.smoothed)[0]
 
     @cached_property
     def significance(self) -> Array:
@@ -134,8 +137,7 @@ class Errors:
     @cached_property
     def contrast(self) -> Array:
         """How many sigma a resolution element is brighter than its surroundings: the test for a clump on a halo."""
-        excess = self._smoothing({1: 1, _SURROUNDINGS: -1})
-        return _ratio(excess(self.image), self._errors(excess)[0])
+        return _ratio(self.excess(self.image), self._errors(self.excess)[0])
 
     def circle(self, east: float, north: float, radius: float) -> Array:
         """A region for `flux`, in mas. Pixels on its edge count in part."""
@@ -198,8 +200,10 @@ class Errors:
 
 
 def _total(noise_variance: Array, restart_variance: Array) -> Array:
-    return np.sqrt(NOISE_FACTOR**2 * noise_variance + RESTART_FACTOR**2 * restart_variance)
+    return np.sqrt(noise_variance + _RESTART_FACTOR**2 * restart_variance)
 
 
 def _ratio(value: Array, error: Array) -> Array:
+    # The darkest parts of an image barely vary, since flux cannot go negative. The data know them no better for that.
+    error = np.maximum(error, np.median(error))
     return np.divide(value, error, out=np.zeros_like(value), where=error > 0)
