@@ -1,10 +1,9 @@
 """Time the likelihood with its gradient beside its plain PyTorch twin and beside FINUFFT.
 
-python benchmarks/likelihood.py [--threads N] [--json FILE] [OIFITS ...]
+python benchmarks/likelihood.py [--threads N] [--out FILE] [OIFITS ...]
 """
 
 import argparse
-import json
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +15,7 @@ from typing import Any
 import finufft
 import numpy as np
 import torch
+from report import RESULTS, store
 from torch import Tensor
 
 import organic_fast as of
@@ -191,13 +191,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="*", help="OIFITS files or folders, each a data set to time beside the twin")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--json", type=Path, help="also write the rows here")
+    parser.add_argument("--out", type=Path, default=RESULTS / "likelihood.json")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     rows = measure(options.files)
     print(report(rows))
-    if options.json:
-        options.json.write_text(json.dumps(rows, indent=1))
+    store(options.out, {"rows": rows})
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from workloads import paper_task
 
 from organic_fast.backends.collapsed import collapse
-from organic_fast.training.phase import mixed_precision
+from organic_fast.backends.cpu import kernels
 
 _STEPS, _ROUNDS = 60, 5
 
@@ -31,9 +31,10 @@ def make_step(compiled: bool) -> Callable[[], None]:
     weights = [w.requires_grad_() for name, w in generator.named_parameters() if not name.startswith("dense")]
     adam = torch.optim.Adam(weights, stage.rates.convs, (stage.beta1, stage.beta2), stage.eps, fused=True)
     m, v, taken = torch.zeros_like(features), torch.zeros_like(features), iter(range(stage.steps * 100))
+    has_bf16 = "avx512bf16" in kernels.available()
 
     def networks(masks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        with mixed_precision(task.device):
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bf16):
             flux = torch.sigmoid(generator.logits(features).float())
             return flux, F.softplus(-critic(2 * flux - 1, masks).float())
 
@@ -46,7 +47,7 @@ def make_step(compiled: bool) -> Callable[[], None]:
         features.sub_(rate * m * gain)
 
     if compiled:
-        networks, move_features = torch.compile(networks), torch.compile(move_features)
+        networks, move_features = (torch.compile(f, fullgraph=True) for f in (networks, move_features))
 
     def step() -> None:
         flux, frgl = networks(critic.masks(torch.rand(1, sum(critic.spec.widths))))

@@ -31,11 +31,13 @@ gan = org.GAN(gen="generator.h5", dis="discriminator.h5")
 gan.image_reconstruction({name!r}, org.SPARCO(fstar=0.597, udstar=0.5, denv=0.42), data_dir={folder!r}, name="ours")
 """
 OUR_MEMORY = """
-import resource, organic_fast as of, organic_fast.api.reconstruct, workloads
+import pathlib, organic_fast as of, organic_fast.api.reconstruct, workloads
 from truths import PS, STAR
-data, before = workloads.observations(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def megabytes(key):
+    return int(pathlib.Path("/proc/self/status").read_text().split(key)[1].split()[0]) / 1024
+data, before = workloads.observations(), megabytes("VmRSS:")
 of.reconstruct(data, STAR, prior=workloads.paper_networks(), ps=PS, recipe="paper", epochs=10, progress=False)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)
+print(megabytes("VmHWM:") - before)
 """
 
 

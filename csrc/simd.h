@@ -13,6 +13,9 @@
 #if defined(__SSE2__)
 #include <immintrin.h>
 #endif
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
 
 #define INLINE inline __attribute__((always_inline))
 #define INLINE_LAMBDA __attribute__((always_inline))
@@ -143,8 +146,18 @@ struct CacheAligned {
     CacheAligned() = default;
     template <class U>
     CacheAligned(const CacheAligned<U>&) {}
-    T* allocate(size_t n) { return static_cast<T*>(::operator new (n * sizeof(T), std::align_val_t{64})); }
-    void deallocate(T* p, size_t) { ::operator delete (p, std::align_val_t{64}); }
+    T* allocate(size_t n) {
+        const size_t unit = alignment(n), bytes = round_up(n * sizeof(T), unit);
+        void* p = ::operator new(bytes, std::align_val_t{unit});
+#if defined(MADV_HUGEPAGE)
+        if (unit == HUGE_PAGE) madvise(p, bytes, MADV_HUGEPAGE);
+#endif
+        return static_cast<T*>(p);
+    }
+    void deallocate(T* p, size_t n) { ::operator delete(p, std::align_val_t{alignment(n)}); }
+    // Large buffers get huge pages, which spread evenly over the cache's sets and spare the TLB.
+    static constexpr size_t HUGE_PAGE = 2 << 20;
+    static size_t alignment(size_t n) { return n * sizeof(T) >= HUGE_PAGE / 4 ? HUGE_PAGE : 64; }
     bool operator==(const CacheAligned&) const { return true; }
     bool operator!=(const CacheAligned&) const { return false; }
 };

@@ -59,6 +59,10 @@ def bootstrap(
     store = None if out is None else Store(Path(out))
     if store:
         resuming = (store.folder / PLAN_FILE).exists()
+        if not resuming and (store.folder / CUBE).exists():
+            raise InputError(
+                f"{store.folder / CUBE} already exists, and is no part of a bootstrap. Choose another folder."
+            )
         check_free(store.folder, resuming)
         check_free(store.folder, resuming, names=PRODUCTS)
 

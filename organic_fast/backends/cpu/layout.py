@@ -30,7 +30,9 @@ def padded(values: Tensor) -> Tensor:
 
 def with_moments(values: Floats, moments: int) -> Floats:
     """A copy of (1, size) `values` above rows of zeros, starting on a cache line."""
-    rows = torch.empty(1 + moments, values.shape[1], dtype=torch.float32).numpy()
+    size = (1 + moments) * values.shape[1]
+    memory = np.empty(size + 16, dtype=np.float32)  # NumPy, unlike torch, asks for huge pages
+    rows = memory[-memory.ctypes.data // 4 % 16 :][:size].reshape(1 + moments, -1)
     rows[:1], rows[1:] = values, 0
     return rows
 
