@@ -57,7 +57,7 @@ def score(cases: Iterable[Case], pictures: list[tuple[Array, Array]], **options:
 
 
 def untuned(case: Case, **options: Any) -> dict[str, Any]:
-    """With the pixel size left open, and the star's flux and the disc's spectral index to be fitted from a poor start."""
+    """With the pixel size left open, and fstar and denv to be fitted from a poor start."""
     start = replace(STAR, fstar=0.5, denv=0.0)
     result = of.reconstruct(case.data, start, fit=("fstar", "denv"), progress=False, **options)
     # Each true pixel's overlap with each of the result's, along one axis.

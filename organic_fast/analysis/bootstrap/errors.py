@@ -27,7 +27,7 @@ from .draws import parents
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# With this weight on the restarts' spread, one sigma held the truth about 68% of the time over twelve simulated sources.
+# With this weight on the restarts' spread, one sigma held the truth about 68% of the time on 12 simulated sources.
 _RESTART_FACTOR = 1.3
 _CHUNK = 64  # images handled at once
 

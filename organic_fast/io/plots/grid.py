@@ -40,8 +40,8 @@ def l_curve(table: Table, names: Sequence[str]) -> Figure:
         axes.plot([row["fdata"] for row in rows], [row["frgl"] for row in rows], "o-", markersize=4, label=others)
     for row in next(iter(lines.values())):
         axes.annotate(f"μ = {row['mu']:g}", (row["fdata"], row["frgl"]), (5, 5), textcoords="offset points", size=8)
-    axes.set(xlabel="Reduced chi2", ylabel="-log D")
-    axes.margins(0.12)
+    axes.set(xlabel="Reduced chi2", ylabel="-log D", yscale="log")
+    axes.margins(0.2, 0.08)
     if 1 < len(lines) <= _MOST_LABELLED:
         axes.legend(fontsize="small")
     return figure
