@@ -125,7 +125,7 @@ def _examples(source: Source | np.ndarray, npix: int, models: int, seed: int) ->
 
 
 def _new_generator(examples: Examples, emulator: bool, latent: int | None, widths: Sequence[int] | None) -> Generator:
-    """The paper's generator for Algorithm 1 from scratch. An emulator is narrower, which makes it 3 times as quick."""
+    """The paper's generator for Algorithm 1 from scratch. An emulator is narrower, and so much quicker."""
     if emulator:
         usual = GeneratorSpec(examples.npix, examples.latent or 24, (192, 64, 32, 16), output_kernel=3, bias=True)
     else:

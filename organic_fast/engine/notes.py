@@ -21,8 +21,8 @@ def notes(data: Observations, image: Array, fit: Fit, restarts: Restarts) -> Ite
         typical = float(np.median(restarts.fdata[restarts.kept]))
         if typical < fit.fdata / _POOR_FIT:
             yield (
-                f"The restarts fit the data (reduced chi2 {typical:.3g}) but disagree, so their median does not "
-                f"({fit.fdata:.3g}). The data do not single out one image under this prior: look at the cube."
+                f"The restarts disagree, so their median fits the data far worse (reduced chi2 {fit.fdata:.3g}) than "
+                f"each does ({typical:.3g}). The data do not single out one image under this prior: look at the cube."
             )
         else:
             yield (

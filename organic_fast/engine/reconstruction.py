@@ -134,7 +134,7 @@ def _settings(task: Task, planned: Plan) -> Settings:
     packages = ("torch", "numpy", *(["triton"] if backend.name == "triton" else []))
     return Settings(
         recipe=task.recipe.name,
-        stages=tuple(asdict(stage) | {"fit": list(stage.fit)} for stage in planned.stages),
+        stages=tuple(map(asdict, planned.stages)),
         nrestart=len(planned.starts),
         mu=task.recipe.mu,
         seed=task.seed,

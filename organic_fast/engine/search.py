@@ -24,7 +24,7 @@ class Starts:
         return len(self.latents)
 
     def runs(self, task: Task, restarts: Tensor | slice) -> Runs:
-        numbers = torch.arange(len(self))[restarts]
+        numbers = torch.arange(restarts.start, restarts.stop) if isinstance(restarts, slice) else restarts
         return task.runs(numbers, self.latents[numbers], self.sparco[numbers])
 
 

@@ -54,7 +54,7 @@ class Task:
         stage = replace(stage, latent_penalty=stage.latent_penalty * 2 / len(self.geometry.data))
         if not stage.rates.features:
             return stage
-        spread = self.prior.generator.feature_spread()
+        spread = self.prior.feature_spread
         rates = replace(stage.rates, features=stage.rates.features * spread)
         return replace(stage, rates=rates, eps=stage.eps / spread)
 

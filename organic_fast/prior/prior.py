@@ -72,6 +72,10 @@ class Prior:
         return {role: network for role, network in pair.items() if network is not None}
 
     @cached_property
+    def feature_spread(self) -> float:
+        return self.generator.feature_spread()
+
+    @cached_property
     def digest(self) -> str:
         """Sixteen hex digits that identify the architecture and the weights."""
         digest = hashlib.sha256()

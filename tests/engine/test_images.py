@@ -50,7 +50,7 @@ def test_discs_from_another_simulator(shared, name):
 def test_the_pixel_size_and_the_star_are_found():
     found = untuned(paper_case("A"))
     assert found["fstar"] == pytest.approx(STAR.fstar, abs=0.01)
-    assert found["NCC"] > 0.98  # regridding alone costs about 0.01 on this sharp rim
+    assert found["NCC"] > 0.99
 
 
 @pytest.mark.parametrize(("recipe", "nrestart"), [("fast", 6), ("paper", 6)])
@@ -60,11 +60,12 @@ def test_reduced_precision_gives_the_same_quality(clumpy, recipe, nrestart):
     assert of.ncc(low.image, clumpy.truth) == pytest.approx(of.ncc(full.image, clumpy.truth), abs=0.002)
 
 
-@pytest.mark.parametrize(("name", "ps", "star"), [("pinwheel", 0.55, replace(STAR, fstar=0.3)), ("star", 0.3, None)])
+@pytest.mark.parametrize(("name", "ps", "star"), [("pinwheel", 0.55, replace(STAR, fstar=0.3)), ("star", 0.1, None)])
 def test_the_other_priors_image_their_families(name, ps, star):
+    # A star's visibilities are low beyond its first lobe, where no instrument measures a phase to half a degree.
     family = FAMILIES[name]
     truth = family.render(family.draw(1, torch.Generator().manual_seed(5)), 128)[0].flip(-1).numpy()
-    result = of.reconstruct(of.simulate(truth, ps, star), star, prior=name, ps=ps, nrestart=6)
+    result = of.reconstruct(of.simulate(truth, ps, star, cp_error=3), star, prior=name, ps=ps, nrestart=6)
     assert of.ncc(result.image, truth) > 0.97
     assert result.fdata < 1.2
 

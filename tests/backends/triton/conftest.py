@@ -4,7 +4,9 @@ import pytest
 import torch
 
 if find_spec("triton") is None:
-    collect_ignore = [f"test_{name}.py" for name in ("compile", "gradients", "likelihood", "runs", "upstream")]
+    collect_ignore = [
+        f"test_{name}.py" for name in ("compile", "engine", "gradients", "likelihood", "runs", "upstream")
+    ]
 
 
 @pytest.fixture
