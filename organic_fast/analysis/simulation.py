@@ -14,7 +14,7 @@ from ..io.oifits import read_oifits
 from ..io.sources import Source
 from ..physics.likelihood import MAX_NPIX, Geometry, PlainLikelihood
 from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, SPARCO
+from ..physics.sparco import SPARCO, check_star
 from ..physics.units import Array
 from .tracks import tracks
 
@@ -43,8 +43,7 @@ def simulate(
     """
     flux = _square(image)
     random = np.random.default_rng(check_integer("seed", seed, 0, 2**63 - 1))
-    if not isinstance(star, SPARCO | None):
-        raise InputError(f"star must be a SPARCO or None, not {star!r:.80}.")
+    star = check_star(star)
     if like is None:
         coverage = tracks("vlti" if array is None else array, stations, dec, hour_angles, channels)
     elif any(option is not None for option in (array, stations, dec, hour_angles, channels)):
@@ -57,7 +56,7 @@ def simulate(
         v2 = replace(v2, error=np.full(len(v2), check_positive("v2_error", v2_error)))
     if cp_error is not None:
         cp = replace(cp, error=np.full(len(cp), math.radians(check_positive("cp_error", cp_error))))
-    values = _observables(flux, ps, star or NO_STAR, coverage)
+    values = _observables(flux, ps, star, coverage)
     if noise:
         values += random.normal(scale=np.concatenate([v2.error, cp.error]))
     phase = values[len(v2) :]

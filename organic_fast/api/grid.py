@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..files import PathLike
 from ..lists import combinations, listed
 from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, PARAMETERS, SPARCO
+from ..physics.sparco import PARAMETERS, SPARCO, check_star
 from ..prior.prior import Prior
 from .reconstruct import check
 
@@ -31,8 +31,8 @@ def grid(
 
     With `out`, the grid is saved there, and a folder that is taken is refused before any work.
     """
-    star = star or NO_STAR
-    points = combinations(listed({"mu": mu, "ps": ps}) | (listed(vars(star)) if isinstance(star, SPARCO) else {}))
+    star = check_star(star)
+    points = combinations(listed({"mu": mu, "ps": ps}) | listed(vars(star)))
     if not points[0]:
         raise InputError("A grid needs a list for mu, ps or a value of SPARCO.")
     if len(set(map(label, points))) < len(points):

@@ -18,8 +18,8 @@ from ..engine.task import Task
 from ..errors import InputError, check_integer, check_positive
 from ..files import PathLike
 from ..physics.likelihood import Geometry
-from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, SPARCO, check_fit
+from ..physics.observations import Observations, check_data
+from ..physics.sparco import SPARCO, check_fit, check_star
 from ..prior.prior import Prior
 from ..rng import MAX_SEED
 
@@ -89,10 +89,8 @@ def check(
     precision: str = "auto",
 ) -> tuple[Task, Tensor | None]:
     """The task and the latent vectors given. Without `ps`, the task's pixel size is a placeholder."""
-    if not isinstance(data, Observations):
-        raise InputError(f"data must be Observations, not {data!r:.80}. Read files with read_oifits first.")
-    if not isinstance(star, SPARCO | None):
-        raise InputError(f"star must be a SPARCO or None, not {star!r:.80}.")
+    check_data(data)
+    star = check_star(star)
     if not math.isfinite(data.resolution):
         raise InputError("Every baseline has zero length, so the data say nothing about the image.")
     loaded = Prior.load(prior)
@@ -103,7 +101,7 @@ def check(
     size = data.resolution / 2 if ps is None else check_positive("ps", ps)
     task = Task(
         Geometry(data, loaded.npix, size, fourier, bool(use_low_cp_approx)),
-        star or NO_STAR,
+        star,
         loaded,
         chosen,
         check_fit(fit),

@@ -6,13 +6,13 @@ from importlib.metadata import version
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..backends.interface import Stage
 from ..errors import InputError
 from ..physics.sparco import PARAMETERS, SPARCO
 from ..physics.units import Array
+from ..prior.prior import Prior
 from ..version import __version__
 from .combine import Cube, align, half_turn_is_free, median_image, origin_is_free, strays
 from .notes import notes
@@ -75,7 +75,7 @@ def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Result:
         cube[rows], losses[rows] = as_planes(outcome.flux), outcome.losses.numpy()
         latents[rows], sparco[rows] = outcome.latents.numpy(), outcome.sparco.numpy()
         fdata[rows] = task.runner.fdata(outcome.flux, outcome.sparco, task.weights).numpy()
-    frgl = _frgl(task, cube)
+    frgl = frgl_of(task.prior, cube)
     ftot = _ftot(task, fdata, frgl)
 
     finite = np.isfinite(ftot) & np.isfinite(cube.sum(axis=(1, 2)))
@@ -107,13 +107,11 @@ def _ftot(task: Task, fdata: Array, frgl: Array) -> Array:
 
 
 @torch.no_grad()
-def _frgl(task: Task, cube: np.ndarray) -> Array:
-    if task.prior.discriminator is None:
+def frgl_of(prior: Prior, cube: np.ndarray) -> Array:
+    """Of images in FITS orientation; NaN if the prior has no discriminator."""
+    if prior.discriminator is None:
         return np.full(len(cube), np.nan)
-    values = []
-    for images in torch.from_numpy(cube).split(8):
-        scaled = 2 * images.flip(-1).float() / images.amax(dim=(1, 2), keepdim=True).float() - 1
-        values.append(F.softplus(-task.prior.discriminator(scaled)))
+    values = [prior.discriminator.penalty(images.flip(-1).float()) for images in torch.from_numpy(cube).split(8)]
     return torch.cat(values).double().numpy()
 
 
@@ -123,7 +121,7 @@ def measure(task: Task, image: np.ndarray, star: SPARCO) -> Fit:
     stars = torch.tensor([star.values()], dtype=torch.float64)
     model = runner.backend.observables(torch.from_numpy(image).flip(-1)[None], stars)
     terms = runner.terms_of(model)[0].double()
-    fdata, frgl = terms.mean()[None].numpy(), _frgl(task, image[None])
+    fdata, frgl = terms.mean()[None].numpy(), frgl_of(task.prior, image[None])
     chi2_v2, chi2_cp = float(terms[:n_v2].mean()), float(terms[n_v2:].mean())
     ftot = _ftot(task, fdata, frgl)
     return Fit(model[0].double().numpy(), chi2_v2, chi2_cp, float(fdata[0]), float(frgl[0]), float(ftot[0]), star)

@@ -85,7 +85,7 @@ class Runner:
         return plain.residuals(observables.to(plain.value)).square().cpu()
 
     def fdata(self, flux: Tensor, sparco: Tensor, weights: Tensor | None = None) -> Tensor:
-        """(count,) over all the points, or with (points,) `weights`."""
-        weights = torch.ones(len(self.data)) if weights is None else weights
-        sums = [(self.terms(flux[piece], sparco[piece]) * weights).sum(dim=1) for piece in self.pieces(len(flux))]
-        return torch.cat(sums).double() / weights.sum()
+        """(count,) over all the points, or with `weights` of shape (points,) or (count, points)."""
+        weights = (torch.ones(len(self.data)) if weights is None else weights).expand(len(flux), -1)
+        sums = [(self.terms(flux[p], sparco[p]) * weights[p]).sum(dim=1) for p in self.pieces(len(flux))]
+        return torch.cat(sums).double() / weights.sum(dim=1)

@@ -22,11 +22,6 @@ def check_tensor(name: str, value: object, shape: tuple[int, ...], dtypes: tuple
         raise InputError(f"{name} must have the shape (..., {', '.join(map(str, shape))}), not {tuple(value.shape)}.")
 
 
-def check_data(data: object) -> None:
-    if not isinstance(data, Observations):
-        raise InputError(f"data must be Observations, not {type(data).__name__}. Open files with read_oifits.")
-
-
 def normalised_weights(weights: ArrayLike | Tensor | None, data: Observations) -> Array:
     if weights is None:
         return np.full(len(data), 1 / len(data))

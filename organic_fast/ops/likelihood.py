@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..physics.likelihood import Geometry
-from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, PARAMETERS, SPARCO
-from .checks import check_data, check_tensor, normalised_weights
+from ..physics.observations import Observations, check_data
+from ..physics.sparco import PARAMETERS, SPARCO, check_star
+from .checks import check_tensor, normalised_weights
 from .cpu import CpuEvaluator
 from .interface import Problem
 from .library import call
@@ -42,11 +42,10 @@ class Likelihood(torch.nn.Module):
     ) -> None:
         super().__init__()
         check_data(data)
-        if not isinstance(star, SPARCO | None):
-            raise InputError(f"star must be a SPARCO or None, not {star!r:.80}.")
+        star = check_star(star)
         geometry = Geometry(data, npix, ps, fourier, bool(use_low_cp_approx))
         self.data, self.star, self.npix, self.ps, self.fourier = data, star, int(npix), float(ps), fourier
-        self.plan = Plan(Problem(geometry, star or NO_STAR, normalised_weights(weights, data)), backend)
+        self.plan = Plan(Problem(geometry, star, normalised_weights(weights, data)), backend)
         self.misfit = Misfit.sharing(self.plan)
 
     def extra_repr(self) -> str:

@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..physics.likelihood import Geometry
-from ..physics.observations import Observations
+from ..physics.observations import Observations, check_data
 from ..physics.sparco import NO_STAR
-from .checks import COMPLEX, check_data, check_tensor, normalised_weights
+from .checks import COMPLEX, check_tensor, normalised_weights
 from .interface import Problem
 from .library import call
 from .plan import Plan

@@ -3,7 +3,6 @@
 from copy import deepcopy
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import InputError
@@ -32,5 +31,4 @@ class PriorPenalty(torch.nn.Module):
         if images.device != weight.device:
             raise InputError(f"The images are on {images.device}, the penalty on {weight.device}. Move it with `to`.")
         flux = images.reshape(-1, self.npix, self.npix).flip(-1)
-        logits = self.discriminator((2 * flux / flux.amax(dim=(1, 2), keepdim=True) - 1).to(weight.dtype))
-        return F.softplus(-logits).reshape(images.shape[:-2]).to(images.dtype)
+        return self.discriminator.penalty(flux).reshape(images.shape[:-2]).to(images.dtype)

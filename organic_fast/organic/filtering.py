@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..api.reconstruct import prepare
 from ..engine.combine import median_image
-from ..engine.reconstruction import measure
+from ..engine.reconstruction import frgl_of
 from ..errors import InputError, check_integer
 from ..io.images import Cards
 from ..io.plots import save_figure
@@ -36,5 +35,5 @@ def _losses(cube: CubeFile, image: Array, prior: Prior) -> Cards:
     """Only the prior that made a cube gives an frgl that compares with those of its planes."""
     fdata, frgl, mu = cube.fdata(image), np.nan, cube.header.get("MU")
     if cube.data is not None and cube.header["PRIORSUM"] == prior.digest:
-        frgl = measure(prepare(cube.data, cube.star, prior=prior, ps=cube.ps, mu=0)[0], image, cube.star).frgl
+        frgl = float(frgl_of(prior, image[None])[0])
     return {"FTOT": fdata + mu * frgl if mu else fdata, "FDATA": fdata, "FRGL": frgl}

@@ -20,7 +20,7 @@ from ..io.plots.losses import log_scale
 from ..io.results.folder import staged
 from ..lists import combinations, listed
 from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, PARAMETERS, SPARCO
+from ..physics.sparco import PARAMETERS, SPARCO, check_star
 from .cube import PRODUCTS
 
 FOLDER = "img_rec"
@@ -46,9 +46,7 @@ def checked_runs(
     root: Path, data: Observations, star: SPARCO | None, axes: Mapping[str, Any], draws: int | range, **options: Any
 ) -> list[Run]:
     """Every run, with its settings checked. Lists in `axes` and `star`, and a range of `draws`, name the folders."""
-    if not isinstance(star, SPARCO | None):
-        raise InputError(f"sparco must be a SPARCO, not {star!r:.80}.")
-    star = star or NO_STAR
+    star = check_star(star, "sparco")
     runs: dict[str, Run] = {}
     for point in combinations(listed({**axes, **vars(star), "boot": draws})):
         name = FOLDER + "".join(f"_{key}={value}" for key, value in point.items())

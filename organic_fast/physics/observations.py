@@ -158,3 +158,8 @@ class Observations:
             "Largest scale": f"{self.largest_scale:.3g} mas (lambda / B of the shortest baseline)",
         }
         return "\n".join(f"{name + ':':16}{text}" for name, text in rows.items() if text)
+
+
+def check_data(data: object) -> None:
+    if not isinstance(data, Observations):
+        raise InputError(f"data must be Observations, not {type(data).__name__}. Open files with read_oifits.")

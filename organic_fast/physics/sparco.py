@@ -75,6 +75,13 @@ _BOUNDS = dict.fromkeys(FRACTIONS, (0.0, 1.0)) | dict.fromkeys(INDICES, (-100.0,
 NO_STAR = SPARCO(fstar=0.0)
 
 
+def check_star(star: object, name: str = "star") -> SPARCO:
+    """None means no star."""
+    if not isinstance(star, SPARCO | None):
+        raise InputError(f"{name} must be a SPARCO or None, not {star!r:.80}.")
+    return star or NO_STAR
+
+
 def check_fit(names: Iterable[str] | str) -> tuple[str, ...]:
     """The names of the values to fit, without repeats."""
     chosen = tuple(dict.fromkeys([names] if isinstance(names, str) else names))

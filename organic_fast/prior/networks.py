@@ -82,3 +82,8 @@ class Discriminator(nn.Module):
             if masks is not None:
                 x = x * masks.split(list(self.spec.widths), dim=1)[layer][..., None, None].to(x.dtype)
         return self.dense(x.permute(0, 2, 3, 1).flatten(1))[:, 0]
+
+    def penalty(self, flux: Tensor) -> Tensor:
+        """-log D of each image of flux, scaled to a peak of 1, without dropout."""
+        scaled = 2 * flux / flux.amax(dim=(1, 2), keepdim=True) - 1
+        return F.softplus(-self(scaled.to(self.dense.weight.dtype)))

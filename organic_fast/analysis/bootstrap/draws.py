@@ -91,8 +91,8 @@ class Drawer:
             pairs = zip(numbers[piece].tolist(), restarts[piece].tolist(), strict=True)
             runs = Runs.joined([self.plan.starts.runs(self._resampled(n), slice(r, r + 1)) for n, r in pairs])
             outcome = runner.finish(runner.backend.prepare(runs), self.plan.stages)
-            fdata = (runner.terms(outcome.flux, outcome.sparco) * runs.weights).sum(dim=1) / runs.weights.sum(dim=1)
-            parts.append((as_planes(outcome.flux), fdata.double().numpy(), outcome.sparco.numpy()))
+            fdata = runner.fdata(outcome.flux, outcome.sparco, runs.weights)
+            parts.append((as_planes(outcome.flux), fdata.numpy(), outcome.sparco.numpy()))
         return Draws(numbers, *map(np.concatenate, zip(*parts, strict=True)))
 
 
