@@ -15,7 +15,7 @@ _HOMES = {
     "InputError": "errors",
     "InputImages": "organic",
     "Likelihood": "ops",
-    "Measurements": "physics.observations",
+    "Measurements": "physics.measurements",
     "Misfit": "ops",
     "Observations": "physics.observations",
     "Prior": "prior.prior",
@@ -77,7 +77,7 @@ if TYPE_CHECKING:
     from .organic import Data as Data
     from .organic import InputImages as InputImages
     from .organic import img_get_sky_coordinates as img_get_sky_coordinates
-    from .physics.observations import Measurements as Measurements
+    from .physics.measurements import Measurements as Measurements
     from .physics.observations import Observations as Observations
     from .physics.pixels import regrid as regrid
     from .physics.sparco import SPARCO as SPARCO

@@ -8,7 +8,8 @@ import torch
 from organic_fast import rng
 from organic_fast.backends.interface import Runs
 from organic_fast.engine.recipes import RECIPES, Search
-from organic_fast.physics.observations import Measurements, Observations
+from organic_fast.physics.measurements import Measurements
+from organic_fast.physics.observations import Observations
 from organic_fast.physics.sparco import SPARCO
 from organic_fast.physics.units import MAS
 from organic_fast.prior.architecture import DiscriminatorSpec, GeneratorSpec

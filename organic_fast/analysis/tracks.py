@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError, check_choice, check_number, check_wavelength
-from ..physics.observations import MAX_POINTS, Measurements, Observations, Provenance
+from ..physics.measurements import Measurements
+from ..physics.observations import MAX_POINTS, Observations, Provenance
 from ..physics.units import Array
 from .stations import CHARA_LATITUDE, CHARA_STATIONS, VLTI_LATITUDE, VLTI_STATIONS
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from .. import rng
 from ..modes import seeded, usual_modes
 from ..physics.likelihood import Geometry
-from ..physics.observations import Measurements, Observations
+from ..physics.measurements import Measurements
+from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
 from ..physics.units import MAS
 from ..prior.architecture import DiscriminatorSpec, GeneratorSpec

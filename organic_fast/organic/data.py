@@ -11,7 +11,8 @@ from ..errors import InputError, check_integer
 from ..files import PathLike, as_path
 from ..io.oifits import read_oifits
 from ..io.sources import Source
-from ..physics.observations import Measurements, Observations, Provenance
+from ..physics.measurements import Measurements
+from ..physics.observations import Observations, Provenance
 from ..physics.units import Array
 from ..rng import MAX_SEED
 

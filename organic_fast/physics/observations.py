@@ -1,74 +1,20 @@
-"""Squared visibilities and closure phases as flat lists of points."""
+"""One target's data, as a flat list of points for each observable."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..errors import InputError
+from ..errors import InputError, check_choice
+from .measurements import Measurements
+from .observables import OBSERVABLES
 from .sampling import Sampling, merge_samples
-from .units import MAS, Array, Indices
+from .units import MAS, Indices
 
 MAX_POINTS = 20_000_000
 
-
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    """The usable points of one observable."""
-
-    value: Array  # (n,) V2, or closure phase in radians
-    error: Array  # (n,) one sigma, in the unit of `value`
-    uv: Array  # baseline / wavelength, east then north: (n, 2) for V2, (n, 2, 2) for a triangle's first two baselines
-    wave: Array  # (n,) metres
-    block: Indices  # (n,) equal for the channels of one baseline or triangle at one epoch, whose errors correlate
-
-    @classmethod
-    def of(
-        cls, value: ArrayLike, error: ArrayLike, uv: ArrayLike, wave: ArrayLike, block: ArrayLike | None = None
-    ) -> "Measurements":
-        """Build from plain arrays. `error` and `wave` may be scalars; without `block`, each point is its own."""
-        values = np.array(value, dtype=np.float64, ndmin=1)
-
-        def per_point(name: str, array: ArrayLike, dtype: type) -> np.ndarray:
-            if np.shape(array) not in ((), values.shape):
-                raise InputError(f"{name} has shape {np.shape(array)}, but the values have {values.shape}.")
-            return np.full(values.shape, array, dtype=dtype)
-
-        return cls(
-            values,
-            per_point("error", error, np.float64),
-            np.array(uv, dtype=np.float64),
-            per_point("wave", wave, np.float64),
-            per_point("block", np.arange(values.size) if block is None else block, np.int64),
-        )
-
-    def __len__(self) -> int:
-        return len(self.value)
-
-    def __getitem__(self, points: np.ndarray | slice) -> "Measurements":
-        return Measurements(
-            self.value[points], self.error[points], self.uv[points], self.wave[points], self.block[points]
-        )
-
-
-def _none(*uv_shape: int) -> Measurements:
-    return Measurements.of([], [], np.empty((0, *uv_shape)), [])
-
-
-def _check(name: str, points: Measurements, uv_shape: tuple[int, ...]) -> None:
-    if points.value.ndim != 1 or points.uv.shape != (len(points), *uv_shape):
-        raise InputError(
-            f"{name} needs values of shape (n,) and uv of shape (n, {', '.join(map(str, uv_shape))}), "
-            f"not {points.value.shape} and {points.uv.shape}."
-        )
-    for column in ("value", "error", "uv", "wave"):
-        if not np.isfinite(getattr(points, column)).all():
-            raise InputError(f"{name}: {column} holds NaN or infinity. Leave those points out.")
-    for column in ("error", "wave"):
-        if (getattr(points, column) <= 0).any():
-            raise InputError(f"{name}: every {column} must be above zero.")
+Use = str | Iterable[str] | None
 
 
 @dataclass(frozen=True)
@@ -85,24 +31,66 @@ class Provenance:
     dropped_cp: Mapping[str, int] = field(default_factory=dict)
 
 
+def _none(name: str) -> Callable[[], Measurements]:
+    return partial(Measurements.empty, OBSERVABLES[name])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Observations:
-    """One target's data. Wherever points are listed together, the V2 come first and the closure phases after."""
+    """`use` names the observables that are fitted. The length, `sampling` and `blocks` are of those alone.
 
-    v2: Measurements = field(default_factory=lambda: _none(2))
-    cp: Measurements = field(default_factory=lambda: _none(2, 2))
+    By default they are V2 and closure phases or, where there are neither, all others that say where the flux lies.
+    """
+
+    v2: Measurements = field(default_factory=_none("v2"))
+    cp: Measurements = field(default_factory=_none("cp"))
     provenance: Provenance = field(default_factory=Provenance)
+    t3amp: Measurements = field(default_factory=_none("t3amp"))
+    visamp: Measurements = field(default_factory=_none("visamp"))
+    visphi: Measurements = field(default_factory=_none("visphi"))
+    flux: Measurements = field(default_factory=_none("flux"))
+    use: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        if len(self) == 0:
-            raise InputError("There are no squared visibilities and no closure phases to image.")
+        for name, observable in OBSERVABLES.items():
+            getattr(self, name).check(observable)
+        for name in self.use or ():
+            check_choice("use", name, OBSERVABLES)
+            if name not in self.held:
+                raise InputError(f"Cannot use {name!r}: these data hold only {', '.join(self.held) or 'nothing'}.")
+        if not any(OBSERVABLES[name].normalised for name in self.used):
+            raise InputError("There are no visibilities and no closure phases to image.")
         if len(self) > MAX_POINTS:
             raise InputError(f"{len(self):,} points are past the limit of {MAX_POINTS:,}. Select a wavelength range.")
-        _check("v2", self.v2, (2,))
-        _check("cp", self.cp, (2, 2))
+
+    @property
+    def held(self) -> dict[str, Measurements]:
+        """The observables that have any points."""
+        return {name: points for name in OBSERVABLES if len(points := getattr(self, name))}
+
+    @property
+    def used(self) -> dict[str, Measurements]:
+        """The observables that are fitted, in the order in which their points are listed together."""
+        usual = self.held.keys() & {"v2", "cp"} or {name for name, kind in OBSERVABLES.items() if kind.normalised}
+        return {name: points for name, points in self.held.items() if name in (usual if self.use is None else self.use)}
+
+    def using(self, use: Use) -> "Observations":
+        """The same data, with these observables to fit. None changes nothing."""
+        if use is None:
+            return self
+        return replace(self, use=tuple(use) if isinstance(use, Iterable) and not isinstance(use, str) else (use,))
+
+    def column(self, name: str) -> np.ndarray:
+        """One array of `Measurements` for all the points that are fitted."""
+        return np.concatenate([getattr(points, name) for points in self.used.values()])
+
+    def split(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """(..., points) values for the points that are fitted, by observable."""
+        ends = np.cumsum([len(points) for points in self.used.values()])
+        return dict(zip(self.used, np.split(values, ends[:-1], axis=-1), strict=True))
 
     def __len__(self) -> int:
-        return self.n_v2 + self.n_cp
+        return sum(map(len, self.used.values()))
 
     @property
     def n_v2(self) -> int:
@@ -114,13 +102,14 @@ class Observations:
 
     @cached_property
     def sampling(self) -> Sampling:
-        return merge_samples(self.v2.uv, self.v2.wave, self.cp.uv, self.cp.wave)
+        return merge_samples(self.used)
 
     @cached_property
     def blocks(self) -> Indices:
-        """Each point's block, numbered from zero without gaps over both observables."""
-        v2, cp = (np.unique(points.block, return_inverse=True)[1] for points in (self.v2, self.cp))
-        return np.concatenate([v2, cp + v2.max(initial=-1) + 1])
+        """Each point's block, numbered from zero without gaps over all the observables."""
+        parts = [np.unique(points.block, return_inverse=True)[1] for points in self.used.values()]
+        firsts = np.cumsum([0, *(part.max() + 1 for part in parts)])
+        return np.concatenate([part + first for part, first in zip(parts, firsts, strict=False)])
 
     @property
     def resolution(self) -> float:

@@ -1,9 +1,13 @@
 """The distinct spatial frequencies behind a data set: closure triangles mostly reuse the V2 baselines."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .measurements import Measurements
+from .observables import OBSERVABLES
 from .units import Array, Indices
 
 # Samples closer than this share of the highest frequency are one. It moves a phase by under 1e-6 radians at the edge
@@ -17,23 +21,42 @@ class Sampling:
 
     uv: Array  # (samples, 2) cycles per radian
     wave: Array  # (samples,) metres
-    v2_index: Indices  # (n_v2,) the sample of each V2
-    cp_index: Indices  # (3, n_cp) the samples of each triangle
-    cp_sign: Array  # (3, n_cp) +1 or -1: the closure phase is the sum of sign * arg V
+    band: Array  # (samples,) metres
+    normalised: NDArray[np.bool_]  # (samples,) divided by the total flux, as all are but those of a spectrum
+    index: Mapping[str, Indices]  # for each observable, (legs, points): the samples that each point involves
+    sign: Mapping[str, Array]  # likewise: -1 where the point involves the sample's conjugate, else +1
 
     def __len__(self) -> int:
         return len(self.wave)
 
+    @property
+    def v2_index(self) -> Indices:
+        """(n_v2,) the sample of each V2."""
+        return self.index["v2"][0]
 
-def merge_samples(v2_uv: Array, v2_wave: Array, cp_uv: Array, cp_wave: Array) -> Sampling:
-    uv = np.concatenate([v2_uv, cp_uv[:, 0], cp_uv[:, 1], -cp_uv.sum(axis=1)])
-    wave = np.concatenate([v2_wave, cp_wave, cp_wave, cp_wave])
+    @property
+    def cp_index(self) -> Indices:
+        """(3, n_cp) the samples of each triangle."""
+        return self.index["cp"]
+
+    @property
+    def cp_sign(self) -> Array:
+        """(3, n_cp) the closure phase is the sum of sign * arg V."""
+        return self.sign["cp"]
+
+
+def merge_samples(used: Mapping[str, Measurements]) -> Sampling:
+    legs = [(OBSERVABLES[name], points, leg) for name, points in used.items() for leg in points.legs(OBSERVABLES[name])]
+    uv = np.concatenate([leg for _, _, leg in legs])
+    wave, band = (np.concatenate([getattr(points, name) for _, points, _ in legs]) for name in ("wave", "band"))
+    normalised = np.concatenate([np.full(len(points), kind.normalised) for kind, points, _ in legs])
     u, v = np.rint(uv.T / (_MERGE_TOLERANCE * max(np.abs(uv).max(), 1.0))).astype(np.int64)
     sign = np.where((u < 0) | ((u == 0) & (v < 0)), -1, 1)
-    cell = sign * (u * 2**32 + v)
+    cell = np.where(normalised, sign * (u * 2**32 + v), -1)
 
     order = np.lexsort((wave, cell))
-    is_new = np.concatenate([[True], (np.diff(cell[order]) != 0) | (np.diff(wave[order]) != 0)])
+    differs = [np.diff(column[order]) != 0 for column in (cell, wave, band)]
+    is_new = np.concatenate([[True], np.logical_or.reduce(differs)])
     # Samples are numbered in order of first use, so the points of a file walk through them nearly in sequence.
     first_use = order[is_new]
     kept = np.sort(first_use)
@@ -42,7 +65,11 @@ def merge_samples(v2_uv: Array, v2_wave: Array, cp_uv: Array, cp_wave: Array) ->
     index = np.empty_like(number)
     index[order] = number[first_use][np.cumsum(is_new) - 1]
 
+    def by_observable(column: np.ndarray) -> dict[str, np.ndarray]:
+        shapes = {name: (len(kind.legs), len(used.get(name, ()))) for name, kind in OBSERVABLES.items()}
+        parts = np.split(column, np.cumsum([rows * count for rows, count in shapes.values()])[:-1])
+        return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
     distinct = uv[kept] * sign[kept, None]
     distinct[:, 0] = np.abs(distinct[:, 0])
-    n_v2 = len(v2_wave)
-    return Sampling(distinct, wave[kept], index[:n_v2], index[n_v2:].reshape(3, -1), sign[n_v2:].reshape(3, -1) * 1.0)
+    return Sampling(distinct, wave[kept], band[kept], normalised[kept], by_observable(index), by_observable(sign * 1.0))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...physics.likelihood import Geometry, uniform_disc
-from ...physics.observations import Measurements
+from ...physics.measurements import Measurements
 from ...physics.sampling import Sampling
 from ...physics.sparco import PARAMETERS
 from ...physics.units import MAS

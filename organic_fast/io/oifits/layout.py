@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from ...errors import InputError
-from ...physics.observations import Measurements
+from ...physics.measurements import Measurements
 from ...physics.units import Array, Indices
 
 MAX_TABLES = 10_000

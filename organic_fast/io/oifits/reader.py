@@ -10,7 +10,8 @@ from astropy.io import fits
 
 from ...errors import InputError
 from ...files import PathLike, as_path
-from ...physics.observations import MAX_POINTS, Measurements, Observations
+from ...physics.measurements import Measurements
+from ...physics.observations import MAX_POINTS, Observations
 from ..fitsfile import open_fits, parsing
 from ..sources import Source, find_files
 from .repeats import without_repeats
@@ -79,4 +80,4 @@ def _flatten(observable: Observable, chosen: Sequence[tuple[Table, Mask]]) -> Me
         start, blocks = part.stop, blocks + int(np.count_nonzero(per_row))
     value *= observable.unit
     error *= observable.unit
-    return Measurements(value, error, uv, wave, block)
+    return Measurements.of(value, error, uv, wave, block)

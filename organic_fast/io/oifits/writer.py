@@ -8,7 +8,8 @@ from astropy.io import fits
 
 from ...errors import InputError, check_wavelength
 from ...files import PathLike, atomic
-from ...physics.observations import Measurements, Observations, Provenance
+from ...physics.measurements import Measurements
+from ...physics.observations import Observations, Provenance
 from ...version import __version__
 from ..cards import encode_text
 from .layout import Channels, Sheet, arrange

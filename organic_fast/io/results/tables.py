@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from ...physics.observations import Measurements, Observations, Provenance
+from ...physics.measurements import Measurements
+from ...physics.observations import Observations, Provenance
 
 
 def table_hdu(name: str, columns: Mapping[str, np.ndarray], units: Mapping[str, str] | None = None) -> fits.BinTableHDU:
@@ -63,7 +64,7 @@ def observation_hdus(data: Observations) -> list[fits.BinTableHDU]:
 
 def read_observations(hdus: fits.HDUList) -> Observations:
     v2, cp = (
-        Measurements(*(native(hdus[name].data[column.name]) for column in fields(Measurements)))
+        Measurements.of(**{column: native(hdus[name].data[column]) for column in hdus[name].data.names})
         for name in ("V2", "CP")
     )
     return Observations(v2, cp, Provenance(**read_record(hdus["PROVENANCE"])))

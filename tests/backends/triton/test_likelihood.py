@@ -8,7 +8,8 @@ from organic_fast.backends.triton.likelihood import FusedLikelihood
 from organic_fast.backends.triton.linear import matmul_fwd, sum_parts_fwd
 from organic_fast.backends.triton.tables import Tables
 from organic_fast.physics.likelihood import Geometry, PlainLikelihood
-from organic_fast.physics.observations import Measurements, Observations
+from organic_fast.physics.measurements import Measurements
+from organic_fast.physics.observations import Observations
 from organic_fast.physics.sparco import FITTABLE, NO_STAR, PARAMETERS
 from organic_fast.physics.units import MAS
 

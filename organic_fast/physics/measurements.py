@@ -1,0 +1,117 @@
+"""The points of one observable, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import InputError
+from .observables import Observable
+from .units import Array, Indices
+
+UNKNOWN = -1  # in place of the number of a station, an instrument or a file
+ABSOLUTE = -1  # the `order` of a point from which nothing was removed
+MAX_ORDER = 2
+_TELESCOPES = 3  # the most that one point involves
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """Stations, instruments and files are numbers in the lists of the observations' `Provenance`."""
+
+    value: Array  # (n,) phases are in radians, and fluxes are per unit wavelength
+    error: Array  # (n,) one sigma, in the unit of `value`
+    uv: Array  # baseline / wavelength, east then north: (n, 2), or (n, 2, 2) for a triangle's first two baselines
+    wave: Array  # (n,) metres
+    block: Indices  # (n,) equal for the channels of one baseline or triangle at one epoch, whose errors correlate
+    band: Array  # (n,) the channel's full width in metres; zero if it is not known
+    mjd: Array  # (n,) NaN if it is not known
+    stations: NDArray[np.int32]  # (n, 3), ending in UNKNOWN where there are fewer
+    instrument: NDArray[np.int32]  # (n,)
+    file: NDArray[np.int32]  # (n,)
+    # A differential point lacks a polynomial in wavenumber of this order, which was removed from its block's phases or
+    # from the logarithm of its amplitudes. Fits leave that polynomial free.
+    order: NDArray[np.int16]  # (n,)
+    correlated: NDArray[np.bool_]  # (n,) a correlated flux: the amplitude times its channel's unknown total flux
+
+    @classmethod
+    def of(
+        cls,
+        value: ArrayLike,
+        error: ArrayLike,
+        uv: ArrayLike,
+        wave: ArrayLike,
+        block: ArrayLike | None = None,
+        *,
+        band: ArrayLike = 0.0,
+        mjd: ArrayLike = np.nan,
+        stations: ArrayLike = (),
+        instrument: ArrayLike = UNKNOWN,
+        file: ArrayLike = UNKNOWN,
+        order: ArrayLike = ABSOLUTE,
+        correlated: ArrayLike = False,
+    ) -> "Measurements":
+        """Build from plain arrays. All but `value` and `uv` may be scalars; without `block`, each point is its own."""
+        values = np.array(value, dtype=np.float64, ndmin=1)
+
+        def per_point(name: str, array: ArrayLike, dtype: type) -> np.ndarray:
+            if np.shape(array) not in ((), values.shape):
+                raise InputError(f"{name} has shape {np.shape(array)}, but the values have {values.shape}.")
+            return np.full(values.shape, array, dtype=dtype)
+
+        named, given = np.full((len(values), _TELESCOPES), UNKNOWN, dtype=np.int32), np.array(stations, ndmin=2)
+        if given.ndim != 2 or len(given) not in (1, len(values)) or given.shape[1] > _TELESCOPES:
+            raise InputError(f"stations has shape {given.shape}, but each point needs up to {_TELESCOPES} numbers.")
+        named[:, : given.shape[1]] = given
+        return cls(
+            values,
+            per_point("error", error, np.float64),
+            np.array(uv, dtype=np.float64),
+            per_point("wave", wave, np.float64),
+            per_point("block", np.arange(values.size) if block is None else block, np.int64),
+            per_point("band", band, np.float64),
+            per_point("mjd", mjd, np.float64),
+            named,
+            per_point("instrument", instrument, np.int32),
+            per_point("file", file, np.int32),
+            per_point("order", order, np.int16),
+            per_point("correlated", correlated, np.bool_),
+        )
+
+    @classmethod
+    def empty(cls, observable: Observable) -> "Measurements":
+        return cls.of([], [], np.empty((0, *observable.uv_shape)), [])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Measurements"]) -> "Measurements":
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __getitem__(self, points: np.ndarray | slice) -> "Measurements":
+        return Measurements(*(getattr(self, column.name)[points] for column in fields(self)))
+
+    def legs(self, observable: Observable) -> Array:
+        """(legs, n, 2) the spatial frequency of each visibility that a point involves."""
+        stored = self.uv.reshape(len(self), len(observable.legs[0]), 2).swapaxes(0, 1)
+        return np.tensordot(np.array(observable.legs, dtype=np.float64), stored, 1)
+
+    def check(self, observable: Observable) -> None:
+        name, shape = observable.name, observable.uv_shape
+        if self.value.ndim != 1 or self.uv.shape != (len(self), *shape):
+            raise InputError(
+                f"{name} needs values of shape (n,) and uv of shape (n, {', '.join(map(str, shape))}), "
+                f"not {self.value.shape} and {self.uv.shape}."
+            )
+        for column in ("value", "error", "uv", "wave", "band"):
+            if not np.isfinite(getattr(self, column)).all():
+                raise InputError(f"{name}: {column} holds NaN or infinity. Leave those points out.")
+        for column in ("error", "wave"):
+            if (getattr(self, column) <= 0).any():
+                raise InputError(f"{name}: every {column} must be above zero.")
+        if ((self.band < 0) | (self.band > self.wave)).any():
+            raise InputError(f"{name}: band is a channel's width in metres, from zero to its wavelength.")
+        if ((self.order < ABSOLUTE) | (self.order > MAX_ORDER)).any():
+            raise InputError(f"{name}: order must be from {ABSOLUTE} (absolute) to {MAX_ORDER}.")
