@@ -6,7 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..errors import InputError, check_number, check_positive
-from .options import add_data, add_imaging, add_sparco, read_data, read_imaging, read_sparco
+from .data import add_data, read_data
+from .options import add_imaging, add_sparco, read_imaging, read_sparco
 
 
 def add_arguments(parser: ArgumentParser) -> None:

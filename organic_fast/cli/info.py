@@ -3,7 +3,7 @@
 import math
 from argparse import ArgumentParser, Namespace
 
-from .options import add_data, read_data
+from .data import add_data, read_data
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,12 +2,9 @@
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..physics.sparco import PARAMETERS, SPARCO
-
-if TYPE_CHECKING:
-    from ..physics.observations import Observations
 
 _SPARCO_HELP = {
     "wave0": "wavelength in metres at which the flux fractions hold",
@@ -24,28 +21,6 @@ _SPARCO_HELP = {
     "fbkg": "flux fraction of the over-resolved background",
     "dbkg": "spectral index of the background",
 }
-
-
-def add_data(
-    parser: ArgumentParser, option: str | None = None, purpose: str = "OIFITS files, folders or globs"
-) -> None:
-    """The files, positional or behind `option`, and the selection within them."""
-    group = parser.add_argument_group("data")
-    if option is None:
-        group.add_argument("files", nargs="+", metavar="FILE", help=purpose)
-    else:
-        group.add_argument(option, dest="files", nargs="+", metavar="FILE", help=purpose)
-    group.add_argument("--target", metavar="NAME", help="the star to take, where the files hold several")
-    group.add_argument(
-        "--insname", action="append", metavar="NAME", help="an INSNAME to keep, or its beginning; may be repeated"
-    )
-    group.add_argument("--wavelength", nargs=2, type=float, metavar=("MIN", "MAX"), help="range to keep, in metres")
-
-
-def read_data(args: Namespace) -> "Observations":
-    from ..io.oifits import read_oifits
-
-    return read_oifits(args.files, args.target, args.insname, args.wavelength)
 
 
 def add_sparco(parser: ArgumentParser, lists: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from .options import add_data, add_imaging, add_output, add_sparco, read_data, read_imaging, read_sparco
+from .data import add_data, read_data
+from .options import add_imaging, add_output, add_sparco, read_imaging, read_sparco
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from ..errors import InputError
 from ..files import as_path, refuse_existing
-from .options import add_data, add_sparco, read_data, read_sparco
+from .data import add_data, read_data
+from .options import add_sparco, read_sparco
 
 _PASSED_ON = ("array", "stations", "dec", "hour_angles", "channels", "v2_error", "cp_error", "seed", "noise", "name")
 
