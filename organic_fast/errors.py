@@ -1,10 +1,15 @@
 """The error raised for bad input, and the checks that several modules share."""
 
+import functools
+import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
+from typing import Any, TypeVar, cast
 
 LONGEST_WAVE = 0.01  # metres; a larger number is in microns or nanometres
+
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 
 class InputError(ValueError):
@@ -32,6 +37,31 @@ def check_integer(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    """True or False, also as NumPy's or as 1 or 0. Python would take any word for true, even "no"."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(plain, int) or plain not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r:.80}.")
+    return bool(plain)
+
+
+def checks_flags(function: _Callable) -> _Callable:
+    """Decorates a function or a class, so that each argument annotated `bool` goes through `check_flag`."""
+    if isinstance(function, type):
+        function.__init__ = checks_flags(function.__init__)  # type: ignore[misc]
+        return function
+    parameters = inspect.signature(function).parameters.values()
+    flags = {each.name for each in parameters if each.annotation is bool}
+    places = {i: each.name for i, each in enumerate(parameters) if each.name in flags and each.kind < each.KEYWORD_ONLY}
+
+    @functools.wraps(function)
+    def checked(*args: Any, **options: Any) -> Any:
+        args = tuple(check_flag(places[i], value) if i in places else value for i, value in enumerate(args))
+        return function(*args, **options | {name: check_flag(name, options[name]) for name in flags & options.keys()})
+
+    return cast(_Callable, checked)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import InputError
+from .errors import InputError, checks_flags
 
 PathLike = str | os.PathLike[str]
 
@@ -37,6 +37,7 @@ def refuse_existing(paths: Iterable[Path]) -> None:
 
 
 @contextmanager
+@checks_flags
 def atomic(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and move it to `path` once the block has written it."""
     final = as_path(path)

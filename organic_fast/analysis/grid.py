@@ -4,7 +4,8 @@ import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -14,10 +15,10 @@ from ..engine.reconstruction import Plan, collect, execute, find_starts, plan
 from ..engine.result import Result
 from ..engine.runner import progress_bar
 from ..engine.task import Task
-from ..errors import InputError
+from ..errors import InputError, checks_flags
 from ..files import PathLike, as_path
 from ..io.results import check_free
-from ..io.results.folder import staged
+from ..io.results.folder import discard, staged
 from ..lists import label
 
 if TYPE_CHECKING:
@@ -53,6 +54,15 @@ def check_grid_free(folder: PathLike, points: Sequence[Point], overwrite: bool) 
         check_free(as_path(folder) / label(point), overwrite)
 
 
+def _saved_points(folder: Path) -> set[str]:
+    """The folders of the points in an earlier `grid.csv`. Others in `folder` are the user's, whatever their names."""
+    if not (folder / "grid.csv").exists():
+        return set()
+    with (folder / "grid.csv").open(newline="", errors="replace") as file:
+        labels = {label(dict(takewhile(lambda cell: cell[0] != "fdata", row.items()))) for row in csv.DictReader(file)}
+    return labels & {path.name for path in folder.iterdir()}
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     points: tuple[Point, ...]  # the values that vary
@@ -86,9 +96,15 @@ class Grid:
             raise InputError("An L-curve needs a grid over mu.")
         return l_curve(self.table, list(self.points[0]))
 
+    @checks_flags
     def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
-        """A folder for each point, such as `mu=0.1_fstar=0.6`, beside `grid.csv` and the plots."""
+        """A folder for each point, such as `mu=0.1_fstar=0.6`, beside `grid.csv` and the plots.
+
+        With `overwrite`, the results of an earlier grid there all go.
+        """
         check_grid_free(folder, self.points, overwrite)
+        for name in _saved_points(as_path(folder)) - set(map(label, self.points)):
+            discard(as_path(folder) / name)
         for point, result in zip(self.points, self.results, strict=True):
             result.save(as_path(folder) / label(point), overwrite=overwrite, plots=plots)
         with staged(folder, overwrite, _SUMMARY) as new:
@@ -105,4 +121,11 @@ class Grid:
 
     def __str__(self) -> str:
         rows = [list(self.table[0]), *([f"{value:.5g}" for value in row.values()] for row in self.table)]
-        return "\n".join("".join(f"{cell:>12}" for cell in row) for row in rows)
+        lines = ["".join(f"{cell:>12}" for cell in row) for row in rows]
+        told: dict[str, list[str]] = {}
+        for point, result in zip(self.points, self.results, strict=True):
+            for note in result.notes:
+                told.setdefault(note, []).append(label(point))
+        for note, labels in told.items():
+            lines.append(f"Note ({'every point' if len(labels) == len(self.points) else ', '.join(labels)}): {note}")
+        return "\n".join(lines)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ..errors import InputError, check_integer, check_positive
+from ..errors import InputError, check_integer, check_positive, checks_flags
 from ..io.grid import Grid
 from ..io.oifits import read_oifits
 from ..io.sources import Source
@@ -20,6 +20,7 @@ from ..physics.units import Array
 from .tracks import tracks
 
 
+@checks_flags
 def simulate(
     image: ArrayLike,
     ps: float,

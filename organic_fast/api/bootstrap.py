@@ -11,26 +11,28 @@ from tqdm.auto import tqdm
 from ..analysis.bootstrap.draws import Drawer, Draws, draw_here, draw_on_cluster
 from ..analysis.bootstrap.errors import Errors
 from ..analysis.bootstrap.identity import check_identity, identity_of, own_result
-from ..analysis.bootstrap.products import PRODUCTS
+from ..analysis.bootstrap.products import PRODUCTS, last_draw
 from ..analysis.bootstrap.store import PLAN_FILE, Store, Stored
 from ..analysis.resampling import UNITS
 from ..engine.pixel_size import choose_pixel_size
 from ..engine.reconstruction import execute, plan
 from ..engine.result import Result
-from ..errors import InputError, check_choice, check_integer
+from ..errors import InputError, check_choice, check_integer, checks_flags
 from ..files import PathLike, as_path
 from ..io.results import check_free
 from ..io.results.folder import CUBE
+from ..machine import check_memory
 from ..modes import usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import PARAMETERS, SPARCO, check_fit_matters
-from .reconstruct import Options, check
+from .reconstruct import Options, check, result_bytes
 
-_MAX_CUBE_PIXELS = 2**31  # 8 GB
+_MAX_DRAWS = 9_999_999  # the files of draws are named with seven digits
 _FEWEST_GROUPS = 10
 
 
 @usual_modes()
+@checks_flags
 def bootstrap(
     data: Observations,
     star: SPARCO | None,
@@ -45,12 +47,13 @@ def bootstrap(
     """Reconstruct the data, then `nboot` resamples of them. It takes `reconstruct`'s options too.
 
     out: a folder that gets each draw as it is finished, then the maps. The same call resumes or extends the run there.
+        A smaller `nboot` than its maps have gives those maps again.
     executor: a `dask.distributed.Client`, whose workers then make the draws.
     resample: "blocks" (the channels of one baseline or triangle at one epoch, together) or "points".
     """
     task, latents = check(data, star, **options)
     check_fit_matters(task.fit, task.star)
-    nboot = check_integer("nboot", nboot, 2, _MAX_CUBE_PIXELS // task.prior.npix**2)
+    nboot = check_integer("nboot", nboot, 2, _MAX_DRAWS)
     check_choice("resample", resample, UNITS)
     if (groups := int(data.blocks.max()) + 1 if resample == "blocks" else len(data)) < _FEWEST_GROUPS:
         raise InputError(f"The data hold only {groups} {resample}, too few to resample; {_FEWEST_GROUPS} are needed.")
@@ -66,6 +69,8 @@ def bootstrap(
             )
         check_free(store.folder, resuming)
         check_free(store.folder, resuming, names=PRODUCTS)
+        nboot = max(nboot, last_draw(store.folder))
+    check_memory(f"{nboot:,} draws", 4 * nboot * task.prior.npix**2 + result_bytes(data, task.prior, task.recipe))
 
     with store.locked() if store else nullcontext():
         stored = store.read_plan() if store else None

@@ -7,17 +7,20 @@ from typing import Any
 from ..analysis.grid import Grid, check_grid_free, run_points
 from ..engine.pixel_size import choose_pixel_size
 from ..engine.result import Result
-from ..errors import InputError
+from ..engine.task import Task
+from ..errors import InputError, checks_flags
 from ..files import PathLike
 from ..lists import combinations
+from ..machine import check_memory
 from ..modes import usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
 from ..prior.prior import Prior
-from .reconstruct import check
+from .reconstruct import check, result_bytes
 
 
 @usual_modes()
+@checks_flags
 def grid(
     data: Observations,
     star: SPARCO | None,
@@ -41,9 +44,11 @@ def grid(
         check_grid_free(out, points, overwrite)
     options["prior"] = Prior.load(options.get("prior", "disc"))
 
-    tasks = []
+    tasks: list[Task] = []
     for point in points:
         task, latents = check(data, star.at(point), mu=point.get("mu", mu), ps=point.get("ps", ps), **options)
+        if not tasks:  # every point's result has the same size
+            check_memory(f"A grid of {len(points):,} points", len(points) * result_bytes(data, task.prior, task.recipe))
         tasks.append(task)
     if ps is None:
         chosen = choose_pixel_size(tasks[len(tasks) // 2])

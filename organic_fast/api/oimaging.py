@@ -14,7 +14,7 @@ from ..engine.recipes import choose_recipe
 from ..engine.reconstruction import execute, plan
 from ..engine.result import Result
 from ..engine.task import Task
-from ..errors import InputError, check_positive
+from ..errors import InputError, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
 from ..io.grid import origin
 from ..io.oimaging import Canvas, Parameters, Request, read_request, star_cards, write_answer
@@ -44,6 +44,7 @@ class Answer:
 
 
 @usual_modes()
+@checks_flags
 def oimaging(
     source: PathLike, out: PathLike, *, overwrite: bool = False, ignored: Sequence[str] = (), **options: Unpack[Options]
 ) -> Answer:

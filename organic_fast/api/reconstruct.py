@@ -15,8 +15,9 @@ from ..engine.recipes import Recipe, choose_recipe
 from ..engine.reconstruction import execute, plan
 from ..engine.result import Result
 from ..engine.task import Task
-from ..errors import InputError, check_integer, check_positive, check_wavelength
+from ..errors import InputError, check_integer, check_positive, check_wavelength, checks_flags
 from ..files import PathLike
+from ..machine import check_memory
 from ..modes import usual_modes
 from ..physics.likelihood import Geometry
 from ..physics.observations import Observations, check_data
@@ -24,7 +25,6 @@ from ..physics.sparco import SPARCO, check_fit, check_fit_matters, check_star
 from ..prior.prior import Prior
 from ..rng import MAX_SEED
 
-_MAX_RESULT_VALUES = 2**31  # pixels and losses of all restarts together: 8 GB
 _COARSEST = 2e4  # mas: lambda / 2B for a baseline of 5,000 wavelengths
 
 
@@ -72,6 +72,7 @@ def prepare(data: Observations, star: SPARCO | None, **options: Unpack[Options])
     return task if options.get("ps") is not None else task.with_pixels(choose_pixel_size(task)), latents
 
 
+@checks_flags
 def check(
     data: Observations,
     star: SPARCO | None,
@@ -99,11 +100,10 @@ def check(
     loaded = Prior.load(prior)
     starts = None if latents is None else _checked_latents(latents, loaded, nrestart)
     chosen = choose_recipe(recipe, nrestart if starts is None else len(starts), epochs, mu)
-    if chosen.nrestart * (loaded.npix**2 + 2 * chosen.steps) > _MAX_RESULT_VALUES:
-        raise InputError(f"{chosen.nrestart:,} restarts of {chosen.steps:,} steps would give a result of over 8 GB.")
+    check_memory(f"{chosen.nrestart:,} restarts of {chosen.steps:,} steps", result_bytes(data, loaded, chosen))
     size = data.resolution / 2 if ps is None else check_positive("ps", ps)
     task = Task(
-        Geometry(data, loaded.npix, size, fourier, bool(use_low_cp_approx)),
+        Geometry(data, loaded.npix, size, fourier, use_low_cp_approx),
         star,
         loaded,
         chosen,
@@ -115,6 +115,11 @@ def check(
         progress,
     )
     return task, starts
+
+
+def result_bytes(data: Observations, prior: Prior, recipe: Recipe) -> int:
+    """Each restart's image and losses in fp32, and the median and best images with their models in fp64."""
+    return 4 * recipe.nrestart * (prior.npix**2 + 2 * recipe.steps) + 16 * (prior.npix**2 + len(data))
 
 
 def _check_coverage(data: Observations) -> None:
@@ -130,7 +135,7 @@ def _check_coverage(data: Observations) -> None:
 
 def _checked_latents(latents: ArrayLike, prior: Prior, nrestart: int | None) -> Tensor:
     try:
-        array, length = np.array(latents, dtype=np.float64, ndmin=2), prior.generator.spec.latent
+        array, length = np.array(latents, dtype=np.float64, ndmin=2, order="C"), prior.generator.spec.latent
     except (TypeError, ValueError):
         raise InputError(f"latents must be an array of numbers, not {latents!r:.80}.") from None
     if array.ndim != 2 or array.shape[1] != length or nrestart not in (None, len(array)):

@@ -10,7 +10,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from ..backends.choice import choose_device
-from ..errors import InputError, check_integer
+from ..errors import InputError, check_integer, checks_flags
 from ..files import PathLike, as_path, refuse_existing
 from ..io.images import read_planes
 from ..io.results import check_free
@@ -41,6 +41,7 @@ _SHEET = 8  # images in a row of the sample sheet
 
 @usual_modes()
 @single_precision()
+@checks_flags
 def train(
     source: Source | np.ndarray,
     out: PathLike,

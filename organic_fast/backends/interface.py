@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import rng
-from ..errors import InputError, check_choice, check_integer, check_number, check_positive
+from ..errors import InputError, check_choice, check_integer, check_number, check_positive, checks_flags
 from ..physics.likelihood import Geometry, PlainLikelihood
 from ..physics.sparco import FRACTIONS, INDICES, PARAMETERS
 from ..prior.networks import Discriminator
@@ -43,6 +43,7 @@ class Rates:
             raise InputError("A stage can tune only one of latent, dense and features.")
 
 
+@checks_flags
 @dataclass(frozen=True)
 class Stage:
     """Steps of Keras' Adam, `w -= rate * scale(t) * m / (sqrt(v) + eps)`, from a fresh state, on the loss

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..backends.interface import MAX_STEPS, Rates, Stage
-from ..errors import InputError, check_choice, check_integer, check_number
+from ..errors import InputError, check_choice, check_integer, check_number, checks_flags
 
 MAX_RESTARTS = 100_000
 
@@ -25,6 +25,7 @@ class Search:
         )
 
 
+@checks_flags
 @dataclass(frozen=True)
 class Recipe:
     name: str

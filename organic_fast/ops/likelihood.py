@@ -5,7 +5,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, checks_flags
 from ..physics.likelihood import Geometry
 from ..physics.observations import Observations, check_data
 from ..physics.sparco import PARAMETERS, SPARCO, check_star
@@ -28,6 +28,7 @@ class Likelihood(torch.nn.Module):
     the images' batch. They are not checked, and all but `wave0` and `udstar` have gradients.
     """
 
+    @checks_flags
     def __init__(
         self,
         data: Observations,
@@ -43,7 +44,7 @@ class Likelihood(torch.nn.Module):
         super().__init__()
         check_data(data)
         star = check_star(star)
-        geometry = Geometry(data, npix, ps, fourier, bool(use_low_cp_approx))
+        geometry = Geometry(data, npix, ps, fourier, use_low_cp_approx)
         self.data, self.star, self.npix, self.ps, self.fourier = data, star, int(npix), float(ps), fourier
         self.plan = Plan(Problem(geometry, star, normalised_weights(weights, data)), backend)
         self.misfit = Misfit.sharing(self.plan)

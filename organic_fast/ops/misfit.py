@@ -4,6 +4,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..errors import checks_flags
 from ..physics.likelihood import Geometry
 from ..physics.observations import Observations, check_data
 from ..physics.sparco import NO_STAR
@@ -20,6 +21,7 @@ class Misfit(torch.nn.Module):
     V2 and each triangle uses. `weights` has a number for each V2, then for each closure phase.
     """
 
+    @checks_flags
     def __init__(
         self,
         data: Observations,
@@ -31,7 +33,7 @@ class Misfit(torch.nn.Module):
         super().__init__()
         check_data(data)
         # The kernels are set up for an image, of which the smallest will do.
-        geometry = Geometry(data, 2, min(data.resolution / 2, 1), "bilinear", bool(use_low_cp_approx))
+        geometry = Geometry(data, 2, min(data.resolution / 2, 1), "bilinear", use_low_cp_approx)
         self._use(Plan(Problem(geometry, NO_STAR, normalised_weights(weights, data)), backend))
 
     @classmethod

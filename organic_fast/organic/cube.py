@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..analysis.clusters import cluster, radial_profile
 from ..engine.combine import median_image
 from ..engine.recipes import MAX_RESTARTS
-from ..errors import InputError, check_integer
+from ..errors import InputError, check_integer, checks_flags
 from ..files import PathLike, as_path
 from ..io.plots import save_figure
 from ..io.plots.clusters import group_scatter, image_tiles, profile_figure, show
@@ -34,6 +34,7 @@ class Cube:
     Plots and files go to `dir`, and replace those of an earlier look.
     """
 
+    @checks_flags
     def __init__(
         self,
         dir: PathLike,
@@ -79,6 +80,7 @@ class Cube:
         titles = [f"Best {rank}: {chi2_text(fdata)}" for rank, fdata in enumerate(self.fdata[best], 1)]
         self._tiles(f"best_{self.nbest}_images.png", titles, list(self.bestimages))
 
+    @checks_flags
     def write_median_images(self, add_stars: bool = False) -> None:
         """Write each group's median. `add_stars` puts the stars in as points, with their shares of flux at `wave0`."""
         for label, median in enumerate(self.medians):
@@ -86,7 +88,7 @@ class Cube:
                 "SETCLUST": (label, "group of restarts; 0 has the lowest loss"),
                 "NKEPT": (self.counts[label], "restarts in this group"),
                 "FDATA": (self.source.fdata(median), "reduced chi2 of this median, all points"),
-                "ADDSTARS": (bool(add_stars), "whether the pixels include the stars"),
+                "ADDSTARS": (add_stars, "whether the pixels include the stars"),
             }
             image = _with_stars(median, self.ps, self.source.star) if add_stars else median
             self.source.write_image(image, Path(self.dir, f"median_image_cluster_set{label}.fits"), cards)
@@ -130,6 +132,6 @@ def _with_stars(image: Array, ps: float, star: SPARCO) -> Array:
     for flux, x, y in ((star.fstar, star.xstar, star.ystar), (star.fsec, star.xsec, star.ysec)):
         point = np.outer(np.maximum(1 - abs(north - y) / ps, 0), np.maximum(1 - abs(east - x) / ps, 0))
         if flux and point.sum() < 0.999:
-            warnings.warn(f"The star at ({x:g}, {y:g}) mas lies beyond the image's pixels.", stacklevel=3)
+            warnings.warn(f"The star at ({x:g}, {y:g}) mas lies beyond the image's pixels.", stacklevel=4)
         total = total + flux * point
     return total / total.sum()

@@ -61,7 +61,7 @@ class CubeFile:
             cube = cls(native(hdus[0].data), metrics, header, check_positive("CDELT2", header["CDELT2"]), star, data)
         finite = np.isfinite(cube.images).all(axis=(1, 2)) & np.isfinite(metrics["ftot"])
         if not finite.all():
-            warnings.warn(f"Left out {np.sum(~finite)} planes of {path} that are not finite.", stacklevel=3)
+            warnings.warn(f"Left out {np.sum(~finite)} planes of {path} that are not finite.", stacklevel=4)
         return cube.only(finite)
 
     def only(self, planes: np.ndarray) -> "CubeFile":

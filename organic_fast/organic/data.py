@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.resampling import resample
-from ..errors import InputError, check_integer
+from ..errors import InputError, check_integer, checks_flags
 from ..files import PathLike, as_path
 from ..io.oifits import read_oifits
 from ..io.sources import Source
@@ -37,6 +37,7 @@ class Data:
     With `boot`, `get_data` gives the resample that `image_reconstruction(boot=True)` fits under the same `seed`.
     """
 
+    @checks_flags
     def __init__(
         self,
         dir: PathLike,

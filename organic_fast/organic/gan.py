@@ -14,7 +14,7 @@ from ..backends.choice import choose_device
 from ..backends.interface import Rates
 from ..engine.recipes import RECIPES, Recipe
 from ..engine.result import Result
-from ..errors import InputError, check_integer, check_number, check_positive
+from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
 from ..io.plots import save_figure
 from ..io.plots.clusters import labelled_image
@@ -47,6 +47,7 @@ class GAN:
     `train_disc` and `tf_verbose` change nothing. `seed` fixes untrained weights and `get_random_image`.
     """
 
+    @checks_flags
     def __init__(
         self,
         gen: PathLike = "",
@@ -94,6 +95,7 @@ class GAN:
         return self.prior.generator.spec.latent
 
     @usual_modes()
+    @checks_flags
     def image_reconstruction(
         self,
         data_files: Source | Observations,
@@ -133,11 +135,11 @@ class GAN:
                 "These networks are untrained, so their images would mean nothing. Use GAN.pretrained('disc'), "
                 "give gen= and dis=, or call train first."
             )
-        draws: int | range = int(bool(boot))
+        draws: int | range = int(boot)
         if nboot is not None and boot:
             draws = range(1, check_integer("nboot", nboot, 1, MAX_GRID_POINTS) + 1)
         elif nboot is not None:
-            warnings.warn("nboot has no effect without boot=True.", stacklevel=3)
+            warnings.warn("nboot has no effect without boot=True.", stacklevel=4)
         axes = {"mu": mu, "epochs": epochs, "ps": ps, "nrestart": nrestart}
         planned = runs.checked_runs(
             as_path(name),
@@ -175,6 +177,7 @@ class GAN:
 
     @usual_modes()
     @single_precision()
+    @checks_flags
     def train(
         self,
         input_images: InputImages,
@@ -203,7 +206,7 @@ class GAN:
         plot_epochs = check_integer("plot_epochs", plot_epochs, 1, _MAX_EPOCHS)
         saves = {check_integer("Each of save_epochs", epoch, 0, _MAX_EPOCHS) for epoch in np.ravel(save_epochs)}
         if late := {epoch for epoch in saves if epoch >= nepochs}:
-            warnings.warn(f"Epochs count from 0, so save_epochs {sorted(late)} will not be reached.", stacklevel=4)
+            warnings.warn(f"Epochs count from 0, so save_epochs {sorted(late)} will not be reached.", stacklevel=5)
         contest = Contest(
             batch=check_integer("nbatch", nbatch, 2, 10_000),
             rate=self.adam_lr,
@@ -220,6 +223,7 @@ class GAN:
         self.trained, self.save_dir = True, save_dir
         return self.prior
 
+    @checks_flags
     def save_model(self, model_name: str, *, overwrite: bool = False) -> None:
         """Write `generator<model_name>` and `discriminator<model_name>` in `save_dir`, beside our prior file."""
         if not isinstance(model_name, str) or Path(f"generator{model_name}").parent != Path():

@@ -6,7 +6,7 @@ from numbers import Integral
 
 import numpy as np
 
-from ..errors import InputError, check_choice, check_integer, check_number
+from ..errors import InputError, check_choice, check_integer, check_number, checks_flags
 from ..files import PathLike
 from ..io.images import read_planes
 from ..io.sources import Source
@@ -23,6 +23,7 @@ class InputImages:
     flips and `fill_mode` have Keras' meaning; the other arguments must keep their defaults.
     """
 
+    @checks_flags
     def __init__(
         self,
         dir: PathLike,

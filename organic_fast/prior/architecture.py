@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import InputError, check_integer, check_number
+from ..errors import InputError, check_integer, check_number, checks_flags
 
 MAX_WEIGHTS = 500_000_000
 
@@ -17,6 +17,7 @@ def _check_pattern(npix: int, widths: tuple[int, ...], halvings: int, slope: flo
         raise InputError(f"npix must be a multiple of {2**halvings} for {halvings} strided layers, not {npix}.")
 
 
+@checks_flags
 @dataclass(frozen=True)
 class GeneratorSpec:
     """A dense layer; 4x4 transposed convolutions of stride 2, each with batch norm; a convolution to one channel.
@@ -52,6 +53,7 @@ class GeneratorSpec:
         return self.base**2 * self.widths[0]
 
 
+@checks_flags
 @dataclass(frozen=True)
 class DiscriminatorSpec:
     """3x3 convolutions of stride 2, each with a bias, a leaky ReLU and channel dropout; a dense layer to one logit.

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import InputError, checks_flags
 from ..files import PathLike, as_path, atomic
 from .architecture import DiscriminatorSpec, GeneratorSpec
 from .networks import Discriminator, Generator
@@ -85,6 +85,7 @@ class Prior:
                 digest.update(weight.float().contiguous().numpy(force=True).tobytes())
         return digest.hexdigest()[:16]
 
+    @checks_flags
     def save(self, path: PathLike, *, half: bool = False, overwrite: bool = False) -> None:
         """Write a safetensors file. `half` keeps the kernels in fp16; batch norm and biases always stay fp32."""
         tensors = {

@@ -176,6 +176,24 @@ def test_numpy_numbers_are_stored_and_few_restarts_are_noted(tmp_path):
     assert "spread of only 2 restarts" in str(of.load_bootstrap(tmp_path))
 
 
+def test_transposed_latents_and_draws_are_stored_as_they_are(tmp_path):
+    latents = np.random.default_rng(0).normal(size=(12, 3)).T
+    run(out=tmp_path, latents=latents, nboot=2)
+    assert np.array_equal(Store(tmp_path).read_plan().plan.starts.latents, latents)
+    assert_same(run(out=tmp_path, latents=latents, nboot=5), run(latents=latents, nboot=5))
+    (draws, *_), other = Store(tmp_path).read_draws(), Store(tmp_path / "other")
+    other.write_draws(replace(draws, cube=draws.cube.transpose(0, 2, 1)))
+    assert np.array_equal(next(other.read_draws()).cube, draws.cube.transpose(0, 2, 1))
+
+
+def test_fewer_draws_never_replace_finished_maps(tmp_path):
+    first = run(out=tmp_path, nboot=8)
+    assert_same(run(out=tmp_path, nboot=3), first)
+    shutil.rmtree(tmp_path / "draws")
+    run(out=tmp_path, nboot=3)
+    assert fits.getval(tmp_path / "bootstrap_error.fits", "NBOOT") == 8
+
+
 def test_a_format_1_folder_opens(tmp_path):
     shutil.copytree(Path(__file__).parent / "bootstrap_format_1", tmp_path, dirs_exist_ok=True)
     errors = of.load_bootstrap(tmp_path)
@@ -221,7 +239,7 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_dies(tmp_path):
         distributed.LocalCluster(
             host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None
         ) as cluster,
-        distributed.Client(cluster) as client,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         victim, written = next(iter(cluster.workers.values())).process.process, []
 

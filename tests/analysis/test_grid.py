@@ -34,6 +34,23 @@ def test_the_command_writes_a_table_an_l_curve_and_each_result(tmp_path, capsys)
     assert "already exists" in capsys.readouterr().err
 
 
+def test_a_smaller_grid_removes_the_earlier_points_and_nothing_else(tmp_path):
+    options = {"prior": PRIOR, "recipe": "paper", "nrestart": 1, "epochs": 1, "ps": 1.0, "plots": False}
+    first = of.grid(DATA, None, mu=[0, 1, 2.5], out=tmp_path, **options)
+    first.best.save(tmp_path / "mu=7", plots=False)
+    (tmp_path / "mu=1" / "notes.txt").write_text("mine")
+    of.grid(DATA, None, mu=[0, 3], out=tmp_path, overwrite=True, **options)
+    assert {path.parent.name for path in tmp_path.glob("*/cube.fits")} == {"mu=0", "mu=3", "mu=7"}
+    assert [path.name for path in (tmp_path / "mu=1").iterdir()] == ["notes.txt"]
+    assert not (tmp_path / "mu=2.5").exists()
+
+
+def test_a_grid_prints_the_notes_of_its_points():
+    grid = of.grid(DATA, None, ps=[0.01, 1.0], prior=PRIOR, recipe="paper", nrestart=1, epochs=1)
+    assert "Note (every point): With no star" in str(grid)
+    assert "Note (ps=0.01): The field" in str(grid)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -41,6 +58,7 @@ def test_the_command_writes_a_table_an_l_curve_and_each_result(tmp_path, capsys)
         ({"mu": [1, 1]}, "twice"),
         ({"ps": [1, 50]}, "too coarse"),
         ({"mu": range(20_000)}, "limit"),
+        ({"mu": range(5_000), "nrestart": 1000}, "5,000 points would take .* past the limit of 8 GB"),
     ],
 )
 def test_bad_grids_are_refused(options, cause):

@@ -88,7 +88,7 @@ def test_data_that_the_prior_cannot_fit_are_called_so():
         ({"mu": -1}, "mu must be at least 0"),
         ({"nrestart": 0}, "nrestart must be a whole number"),
         ({"nrestart": 2.5}, "nrestart must be a whole number"),
-        ({"nrestart": 100_000, "epochs": 1_000_000}, "over 8 GB"),
+        ({"nrestart": 100_000, "epochs": 1_000_000}, "limit of 8 GB"),
         ({"epochs": -1}, "epochs must be"),
         ({"recipe": "quick"}, "recipe must be one of"),
         ({"fourier": "fft"}, "fourier must be one of"),

@@ -113,7 +113,8 @@ def draw_on_cluster(drawer: Drawer, numbers: Sequence[int], client: Any) -> Iter
     shares = 8 * max(1, sum(client.nthreads().values()))  # several for each thread, to even out the finish
     size = min(client.submit(Drawer.batch_size, shared, pure=False).result(), math.ceil(len(numbers) / shares))
     pending = as_completed(
-        [client.submit(Drawer.__call__, shared, group, pure=False) for group in _groups(numbers, size)]
+        [client.submit(Drawer.__call__, shared, group, pure=False) for group in _groups(numbers, size)],
+        loop=client.loop,
     )
     try:
         for future in pending:

@@ -17,7 +17,7 @@ from scipy import fft
 
 from ...engine.combine import Cube
 from ...engine.result import Result
-from ...errors import InputError, check_number, check_positive
+from ...errors import InputError, check_number, check_positive, checks_flags
 from ...files import PathLike
 from ...physics.beam import FWHM_PER_SIGMA, Beam, fit_beam
 from ...physics.sparco import PARAMETERS
@@ -191,6 +191,7 @@ class Errors:
         """The image with its significance contours, beside the error maps."""
         return import_module("organic_fast.io.plots.errors").overview(self)
 
+    @checks_flags
     def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
         """Write the maps as FITS files and plots. `bootstrap(out=...)` does this itself."""
         import_module("organic_fast.analysis.bootstrap.products").save(self, folder, overwrite=overwrite, plots=plots)

@@ -1,6 +1,7 @@
 """A bootstrap's maps as FITS files and plots."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
@@ -15,6 +16,14 @@ from .errors import Errors
 
 PERCENTILES = (2.5, 16.0, 50.0, 84.0, 97.5)
 PRODUCTS = re.compile(r"bootstrap_(image|error|noise|significance|contrast|percentiles|cube|maps)\.(fits|png)")
+
+
+def last_draw(folder: Path) -> int:
+    """The number of the last draw behind the maps in `folder`; 0 if there are none, or they are damaged."""
+    try:
+        return int(fits.getdata(folder / "bootstrap_cube.fits", "DRAWS")["draw"].max())
+    except (OSError, KeyError, TypeError):
+        return 0
 
 
 def save(errors: Errors, folder: PathLike, *, overwrite: bool, plots: bool) -> None:

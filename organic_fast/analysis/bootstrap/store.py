@@ -38,6 +38,11 @@ def digest(*arrays: np.ndarray) -> str:
     return hashed.hexdigest()[:16]
 
 
+def _packed(arrays: Mapping[str, np.ndarray], metadata: dict[str, str]) -> bytes:
+    """safetensors copies an array's memory as it lies, which would scramble a transposed or sliced one."""
+    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata)
+
+
 @dataclass(frozen=True, eq=False)
 class Stored:
     identity: Mapping[str, Any]  # all that determines the draws
@@ -65,7 +70,7 @@ class Store:
         header = {"version": FORMAT_VERSION, "identity": stored.identity, "ps": stored.ps, "stages": stages}
         arrays = {"latents": starts.latents.numpy(), "sparco": starts.sparco.numpy()}
         with atomic(self.folder / PLAN_FILE, overwrite=False) as partial:
-            partial.write_bytes(save(arrays, {_KEY: json.dumps(header)}))
+            partial.write_bytes(_packed(arrays, {_KEY: json.dumps(header)}))
 
     def read_plan(self) -> Stored | None:
         path = self.folder / PLAN_FILE
@@ -84,7 +89,7 @@ class Store:
 
     def write_draws(self, draws: Draws) -> None:
         with atomic(self.folder / "draws" / f"{draws.number[0]:07}.safetensors", overwrite=True) as partial:
-            partial.write_bytes(save(draws.arrays(), {"digest": digest(*draws.arrays().values())}))
+            partial.write_bytes(_packed(draws.arrays(), {"digest": digest(*draws.arrays().values())}))
 
     def read_draws(self) -> Iterator[Draws]:
         """A file that a power cut has damaged counts as missing, so its draws are made again."""

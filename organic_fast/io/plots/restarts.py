@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
 from ...engine.result import Result
+from ...errors import checks_flags
 from ...files import PathLike
 from ...physics.beam import fit_beam
 from ...physics.sparco import NO_STAR, SPARCO
@@ -23,6 +24,7 @@ from .summary import titled
 _DPI = 100
 
 
+@checks_flags
 def diagnostics(result: Result, folder: PathLike, overwrite: bool = False) -> None:
     """Write `lossevol_restart{r}.png` for every restart and `image_restart{r}.png` for those kept, counting from 0.
 

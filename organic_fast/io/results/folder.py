@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...errors import InputError
+from ...errors import InputError, checks_flags
 from ...files import PathLike, as_path, refuse_existing, writing
 
 CUBE = "cube.fits"
@@ -27,6 +27,7 @@ OUTPUTS = re.compile(
 _SWAPPING = threading.Lock()
 
 
+@checks_flags
 def check_free(folder: PathLike, overwrite: bool = False, *, names: re.Pattern[str] = OUTPUTS) -> None:
     """Raise unless files of these `names` can be written in `folder`. It leaves nothing behind."""
     place = as_path(folder).resolve()
@@ -52,6 +53,15 @@ def staged(folder: PathLike, overwrite: bool, names: re.Pattern[str] = OUTPUTS) 
         yield Path(new)
         with _SWAPPING:
             _swap(place, _replaceable(place, names, overwrite), list(Path(new).iterdir()))
+
+
+def discard(folder: Path, names: re.Pattern[str] = OUTPUTS) -> None:
+    """Remove our files from `folder`, and the folder too if it holds nothing else."""
+    if folder.is_dir():
+        with staged(folder, True, names):
+            pass
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _replaceable(folder: Path, names: re.Pattern[str], overwrite: bool) -> list[Path]:

@@ -6,6 +6,7 @@ import numpy as np
 from astropy.io import fits
 
 from ...engine.result import Result
+from ...errors import checks_flags
 from ...files import PathLike
 from ...physics.beam import Beam, fit_beam
 from ..images import Cards, image_hdu
@@ -15,6 +16,7 @@ from .folder import CUBE, staged
 from .header import fit_cards, run_cards
 
 
+@checks_flags
 def save(result: Result, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
     """Write all of a result's files or, on any failure, none. With `overwrite`, an earlier result's files all go."""
     with staged(folder, overwrite) as stage:
