@@ -1,0 +1,1 @@
+"""Seeded sets of simulated observations with known truths. No prior may be trained on them."""
