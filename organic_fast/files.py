@@ -1,14 +1,20 @@
 """Users' paths, and writing files so that each appears whole or not at all."""
 
+import hashlib
 import os
-import uuid
+import re
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from .errors import InputError, checks_flags
 
 PathLike = str | os.PathLike[str]
+
+_PARTIAL = re.compile(r"(\.partial-\w{8,12})(\..+)?")
 
 
 def as_path(path: PathLike) -> Path:
@@ -37,17 +43,51 @@ def refuse_existing(paths: Iterable[Path]) -> None:
 
 
 @contextmanager
+def scratch(folder: Path, purpose: str, suffix: str = "") -> Iterator[Path]:
+    """Yield a hidden name in `folder` for a file or folder, which is removed afterwards.
+
+    Threads and processes that have the same `purpose` there take turns. What killed ones left behind is removed first.
+    """
+    stem = f".partial-{hashlib.sha256(os.fsencode(purpose)).hexdigest()[:12]}"
+    for other in {match[1] for name in os.listdir(folder) if (match := _PARTIAL.fullmatch(name))}:  # noqa: PTH208
+        with suppress(OSError), _turn(folder, other, wait=0):  # the lock's Timeout says that its writer is alive
+            _remove(*folder.glob(f"{other}*"))
+    with _turn(folder, stem, wait=-1):
+        _remove(path := folder / f"{stem}{suffix}")
+        try:
+            yield path
+        finally:
+            _remove(path)
+
+
+@contextmanager
+def _turn(folder: Path, stem: str, wait: float) -> Iterator[None]:
+    """The system frees the lock when its holder ends, however it ends."""
+    path = folder / f"{stem}.turn-lock"
+    with FileLock(path, timeout=wait):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()  # filelock notices that a lock it waited for is gone, and makes a new one
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.suffix != ".turn-lock":
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
 @checks_flags
 def atomic(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and move it to `path` once the block has written it."""
     final = as_path(path)
-    if not overwrite:
-        refuse_existing([final])
     final.parent.mkdir(parents=True, exist_ok=True)
-    partial = final.with_name(f".partial-{uuid.uuid4().hex[:12]}{final.suffix}")
-    try:
-        with writing(final):
-            yield partial
-            partial.replace(final)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(final), scratch(final.parent, final.name, final.suffix) as partial:
+        if not overwrite:
+            refuse_existing([final])
+        yield partial
+        partial.replace(final)

@@ -1,12 +1,16 @@
 """The memory and cores that this process can really have, which a batch job or a container may cap."""
 
+import ctypes
 import math
 import mmap
+import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from .errors import InputError
 
@@ -34,6 +38,7 @@ def _can_have(size: int) -> bool:
     return psutil.Process().memory_info().rss + size <= limit
 
 
+@cache
 def cpu_quota() -> int | None:
     """How many threads Linux lets run without pausing them; None if there is no quota."""
     limits = [*_cgroup_limits("cpu", "cpu.max"), *_cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
@@ -53,3 +58,48 @@ def _cgroup_limits(controller: str, *files: str) -> Iterator[list[str]]:
                     words = [word for name in files for word in (folder / name).read_text().split()]
                     if words[0].isdigit():  # not "max" or -1
                         yield words
+
+
+def _openmp_libraries() -> list[ctypes.CDLL]:
+    """PyTorch and scikit-learn each bring their own."""
+    return [each.dynlib for each in ThreadpoolController().select(prefix="libgomp").lib_controllers]
+
+
+@cache
+def _openmp_cores() -> frozenset[int]:
+    """The cores among which OpenMP pins threads; none unless OMP_PROC_BIND or its like asks for that."""
+    cores: set[int] = set()
+    for library in _openmp_libraries():
+        for place in range(library.omp_get_num_places()):
+            ids = (ctypes.c_int * library.omp_get_place_num_procs(place))()
+            library.omp_get_place_proc_ids(place, ids)
+            cores.update(ids)
+    return frozenset(cores)
+
+
+@contextmanager
+def unpinned() -> Iterator[None]:
+    """This thread, and those that it starts, may use all of the job's cores.
+
+    Under OMP_PROC_BIND, importing PyTorch pins the thread to one core, and every new thread would inherit that.
+    """
+    if not _openmp_cores():
+        yield
+        return
+    pinned = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, pinned | _openmp_cores())
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, pinned)
+
+
+def _end_openmp_threads() -> None:
+    """A forked child has none of GNU OpenMP's threads, and would wait for them for ever. Both sides start new ones."""
+    for library in _openmp_libraries():
+        if hasattr(library, "omp_pause_resource_all"):  # from GCC 9
+            library.omp_pause_resource_all(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_end_openmp_threads)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from .machine import unpinned
+
 _GLOBAL_RANDOM = threading.RLock()
 
 
@@ -13,6 +15,7 @@ _GLOBAL_RANDOM = threading.RLock()
 def usual_modes() -> Iterator[None]:
     """Autograd records at full precision, whatever `no_grad`, `inference_mode` or `autocast` the caller is in."""
     with (
+        unpinned(),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),

@@ -103,11 +103,11 @@ class Grid:
         With `overwrite`, the results of an earlier grid there all go.
         """
         check_grid_free(folder, self.points, overwrite)
-        for name in _saved_points(as_path(folder)) - set(map(label, self.points)):
-            discard(as_path(folder) / name)
-        for point, result in zip(self.points, self.results, strict=True):
-            result.save(as_path(folder) / label(point), overwrite=overwrite, plots=plots)
-        with staged(folder, overwrite, _SUMMARY) as new:
+        with staged(folder, overwrite, _SUMMARY) as new:  # which also keeps another grid out meanwhile
+            for name in _saved_points(as_path(folder)) - set(map(label, self.points)):
+                discard(as_path(folder) / name)
+            for point, result in zip(self.points, self.results, strict=True):
+                result.save(as_path(folder) / label(point), overwrite=overwrite, plots=plots)
             with (new / "grid.csv").open("w", newline="") as file:
                 writer = csv.DictWriter(file, self.table[0])
                 writer.writeheader()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..backends.cpu import kernels, layout
 from ..backends.cpu.layout import Floats, padded
-from ..backends.cpu.pool import Pool
+from ..backends.cpu.pool import Pool, usable_threads
 from ..physics.sparco import PARAMETERS
 from .interface import Outputs, Problem, value_shape
 
@@ -82,7 +82,7 @@ class CpuEvaluator:
             worker.stars = stars
 
     def _pool(self, work: int) -> Pool[_Worker]:
-        threads = max(1, min(torch.get_num_threads(), work // _WORK_PER_THREAD))
+        threads = max(1, min(usable_threads(), work // _WORK_PER_THREAD))
         if threads not in self._pools:
             pool = Pool(self._make)
             pool.threads = threads

@@ -1,7 +1,9 @@
 import errno
 import itertools
+import multiprocessing
 import os
-import tempfile
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,8 +11,10 @@ import pytest
 from result_cases import make_result
 
 from organic_fast import InputError, load
+from organic_fast.files import atomic
 from organic_fast.io import plots
 from organic_fast.io.results import check_free
+from organic_fast.io.results.folder import staged
 
 COORDINATES = [f"_closure_phases_{axis}{number}coord_observed" for axis in "uv" for number in (1, 2, 3)]
 ARRAYS = [
@@ -115,6 +119,62 @@ def test_of_two_threads_saving_to_one_folder_only_one_writes(result, tmp_path):
     assert set(contents(tmp_path)) == DATA
 
 
+def write_set(folder, overwrite, mark):
+    with staged(folder, overwrite) as new:
+        for name in DATA:
+            (new / name).write_text(mark)
+
+
+def write_one(folder, overwrite, mark):
+    with atomic(folder / "cube.fits", overwrite=overwrite) as partial:
+        partial.write_text(mark)
+
+
+def race(write, folder, overwrite, mark, start):
+    replace = Path.replace
+
+    def slowly(source, target):
+        time.sleep(0.003)
+        return replace(source, target)
+
+    Path.replace = slowly
+    start.wait()
+    try:
+        write(folder, overwrite, mark)
+    except InputError:
+        os._exit(7)
+
+
+@pytest.mark.parametrize("overwrite", [True, False])
+@pytest.mark.parametrize(("write", "names"), [(write_set, DATA), (write_one, {"cube.fits"})])
+def test_processes_that_save_to_one_folder_take_turns(write, names, overwrite, tmp_path):
+    context = multiprocessing.get_context("fork")
+    start = context.Barrier(3)
+    racers = {mark: context.Process(target=race, args=(write, tmp_path, overwrite, mark, start)) for mark in "abc"}
+    for step in ("start", "join"):
+        for racer in racers.values():
+            getattr(racer, step)()
+    assert sorted(racer.exitcode for racer in racers.values()) == ([0, 0, 0] if overwrite else [0, 7, 7])
+    (mark,) = set(contents(tmp_path).values())
+    assert set(contents(tmp_path)) == names and racers[mark.decode()].exitcode == 0
+
+
+def killed(write, folder):
+    Path.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    write(folder, True, "lost")
+
+
+@pytest.mark.parametrize("write", [write_set, write_one])
+def test_what_a_killed_save_left_goes_with_the_next_and_a_live_ones_stays(write, tmp_path):
+    with atomic(tmp_path / "other.fits", overwrite=False) as live:
+        live.write_text("live")
+        process = multiprocessing.get_context("fork").Process(target=killed, args=(write, tmp_path))
+        process.start(), process.join()
+        assert process.exitcode == -signal.SIGKILL and len(list(tmp_path.iterdir())) > 2
+        write_set(tmp_path, False, "next")
+    assert set(contents(tmp_path)) == DATA | {"other.fits"}
+
+
 def test_check_free_makes_nothing(tmp_path):
     check_free(tmp_path / "a" / "b")
     check_free(tmp_path)
@@ -136,6 +196,6 @@ def test_check_free_refuses_places_that_cannot_hold_a_result(tmp_path):
 
 def test_check_free_refuses_a_read_only_place(tmp_path, monkeypatch):
     # Permission bits would not stop root.
-    monkeypatch.setattr(tempfile, "mkdtemp", fail(OSError(errno.EROFS, "Read-only file system")))
+    monkeypatch.setattr(Path, "mkdir", fail(OSError(errno.EROFS, "Read-only file system")))
     with pytest.raises(InputError, match=r"Cannot write.*Read-only"):
         check_free(tmp_path / "out")

@@ -1,6 +1,7 @@
 """Choosing among the builds of the C++ kernels, one for each instruction set."""
 
 import os
+import warnings
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,16 +10,22 @@ from types import ModuleType
 from ...errors import check_choice
 
 INSTRUCTION_SETS = ("avx512bf16", "avx512", "avx2", "portable")  # fastest first; all but the first compute in fp32
-NOT_BUILT = "its C++ kernels were not built (install a C++17 compiler, then reinstall organic_fast)"
+NOT_BUILT = "its C++ kernels were not built, or will not load (install a C++17 compiler, then reinstall organic_fast)"
 
 
 @cache
 def available() -> tuple[str, ...]:
-    """The builds that exist and that this processor can run, fastest first."""
-    built = [name for name in INSTRUCTION_SETS if find_spec(f"{__package__}._{name}")]
-    if "portable" not in built:
-        return ()
-    return tuple(name for name in load("portable").instruction_sets() if name in built)
+    """The builds that load and that this processor can run, fastest first."""
+    return tuple(filter(_loads, load("portable").instruction_sets())) if _loads("portable") else ()
+
+
+def _loads(name: str) -> bool:
+    """A build can exist and still fail, as when it was made on a machine with a newer C++ library."""
+    try:
+        return bool(find_spec(f"{__package__}._{name}") and load(name))
+    except ImportError as error:
+        warnings.warn(f"The {name} C++ kernels will not load, so slower code runs instead: {error}", stacklevel=2)
+        return False
 
 
 def choose(precision: str) -> str:

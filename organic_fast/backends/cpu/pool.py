@@ -7,20 +7,28 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
+from ...machine import cpu_quota, unpinned
+
 Worker = TypeVar("Worker")
 Value = TypeVar("Value")
 
 LARGEST_TEAM = 8  # a step's phases are too short to keep more threads busy
 
 
+def usable_threads() -> int:
+    """PyTorch's count, within any quota. A team's threads spin while they wait, which would use the quota up."""
+    return min(torch.get_num_threads(), cpu_quota() or torch.get_num_threads())
+
+
 class Pool(Generic[Worker]):
-    """C++ workers, each made when first needed and used by one thread at a time. The cores are torch's threads."""
+    """C++ workers, each made when first needed and used by one thread at a time."""
 
     def __init__(self, make: Callable[[], Worker]) -> None:
-        self.threads = torch.get_num_threads()
+        self.threads = usable_threads()
         self._make = make
         self._idle: SimpleQueue[Worker] = SimpleQueue()
 
+    @unpinned()
     def map(self, work: Callable[[Worker, int, int], Value], count: int, *, teams: bool = True) -> list[Value]:
         """What `work(worker, threads, i)` gives for each i below `count`.
 

@@ -12,7 +12,7 @@ from ...prior.prior import Prior
 from ..collapsed import unsuited_networks
 from . import kernels, layout
 from .layout import floats
-from .pool import LARGEST_TEAM, Pool
+from .pool import LARGEST_TEAM, Pool, usable_threads
 
 _SMALLEST = 1e-12  # flux, below which the reported loss stops growing; the gradient is exact
 
@@ -60,7 +60,7 @@ class _Generate(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, worker: Any, flux: Tensor, used: Tensor, features: Tensor, *weights: Tensor) -> Tensor:
-        ctx.worker, ctx.threads = worker, min(torch.get_num_threads(), LARGEST_TEAM)
+        ctx.worker, ctx.threads = worker, min(usable_threads(), LARGEST_TEAM)
         worker.forward(ctx.threads, _arrays(weights), None, floats(features), flux.numpy(), used.numpy())
         ctx.mark_dirty(flux)
         ctx.save_for_backward(flux, features, *weights)

@@ -3,13 +3,13 @@
 import re
 import shutil
 import tempfile
-import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ...errors import InputError, checks_flags
-from ...files import PathLike, as_path, refuse_existing, writing
+from ...files import PathLike, as_path, refuse_existing, scratch, writing
 
 CUBE = "cube.fits"
 DIAGNOSTICS = re.compile(r"(image|lossevol)_restart\d+\.png")
@@ -24,8 +24,6 @@ OUTPUTS = re.compile(
     re.VERBOSE,
 )
 
-_SWAPPING = threading.Lock()
-
 
 @checks_flags
 def check_free(folder: PathLike, overwrite: bool = False, *, names: re.Pattern[str] = OUTPUTS) -> None:
@@ -35,7 +33,7 @@ def check_free(folder: PathLike, overwrite: bool = False, *, names: re.Pattern[s
         parent = next(path for path in (place, *place.parents) if path.exists())
         if not parent.is_dir():
             raise InputError(f"Cannot write to the folder {folder}: {parent} is a file.")
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as trial:
+        with scratch(parent, uuid.uuid4().hex) as trial:
             Path(trial, place.relative_to(parent)).mkdir(parents=True, exist_ok=True)
         if parent == place:
             _replaceable(as_path(folder), names, overwrite)
@@ -45,14 +43,21 @@ def check_free(folder: PathLike, overwrite: bool = False, *, names: re.Pattern[s
 
 @contextmanager
 def staged(folder: PathLike, overwrite: bool, names: re.Pattern[str] = OUTPUTS) -> Iterator[Path]:
-    """Yield an empty folder. What the block writes there then takes the place of all files of `names` in `folder`."""
+    """Yield an empty folder. What the block writes there then takes the place of all files of `names` in `folder`.
+
+    Threads and processes that save to one folder take turns.
+    """
     check_free(folder, overwrite, names=names)
     place = as_path(folder).resolve()
     place.mkdir(parents=True, exist_ok=True)
-    with writing(place), tempfile.TemporaryDirectory(prefix=".partial-", dir=place) as new:
-        yield Path(new)
-        with _SWAPPING:
-            _swap(place, _replaceable(place, names, overwrite), list(Path(new).iterdir()))
+    with writing(place), scratch(place, "/") as new:
+        new.mkdir()
+        _replaceable(place, names, overwrite)  # another save may have come first
+        yield new
+        _swap(place, _replaceable(place, names, overwrite), list(new.iterdir()))
+        for aside in place.glob(".previous-*"):  # this save's, and any of a killed one that it supersedes
+            if all(names.fullmatch(path.name) for path in aside.iterdir()):
+                shutil.rmtree(aside)
 
 
 def discard(folder: Path, names: re.Pattern[str] = OUTPUTS) -> None:
@@ -87,7 +92,7 @@ def _swap(folder: Path, old: list[Path], new: list[Path]) -> None:
     begun = []
     try:
         for source, target in moves:
-            refuse_existing([target])  # another process, or a name that differs only in case
+            refuse_existing([target])  # a name that differs only in case
             begun.append((source, target))
             source.replace(target)
     except BaseException:
@@ -96,4 +101,3 @@ def _swap(folder: Path, old: list[Path], new: list[Path]) -> None:
                 target.replace(source)
         aside.rmdir()
         raise
-    shutil.rmtree(aside)
