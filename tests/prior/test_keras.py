@@ -1,7 +1,10 @@
 import json
+from pathlib import Path
 
 import h5py
+import numpy as np
 import pytest
+import torch
 from cases import random_prior
 
 from organic_fast import InputError, import_keras
@@ -44,6 +47,16 @@ def test_weights_are_laid_out_as_keras_wrote_them(role, shared, tmp_path):
     assert weights(tmp_path / "a") == weights(folder / f"{role}64.h5")
 
 
+def test_keras_3_files_give_what_keras_computed():
+    """Keras 3.16 saved these small networks of random weights, and its own image and score for one latent vector."""
+    folder = Path(__file__).parent / "keras3"
+    prior, values = import_keras(folder / "generator.h5", folder / "discriminator.h5"), np.load(folder / "values.npz")
+    image = prior.generator(torch.from_numpy(values["z"]))
+    np.testing.assert_allclose(image[0], values["image"], atol=1e-6)
+    assert prior.discriminator(image).sigmoid().item() == pytest.approx(values["score"], abs=1e-6)
+    assert (prior.generator.spec.slope, prior.discriminator.spec.dropout) == (0.25, 0.5)
+
+
 def test_a_separate_tanh_layer_loads(saved):
     prior, generator, discriminator = saved
     insert(generator, 99, "Activation", {"activation": "linear"}, name="squash", activation="tanh")
@@ -62,7 +75,9 @@ def test_unsupported_layers_are_refused_by_name(position, kind, saved):
 def test_wrong_files(saved, tmp_path):
     _, generator, discriminator = saved
     (tmp_path / "cut.h5").write_bytes(generator.read_bytes()[:5000])
+    (tmp_path / "model.keras").touch()
     for path, message in (
+        (tmp_path / "model.keras", "save the model again"),
         (discriminator, "read as a generator"),
         (tmp_path / "cut.h5", "damaged"),
         ("no.h5", "no gen"),

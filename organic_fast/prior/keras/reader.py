@@ -1,4 +1,4 @@
-"""Reading a Keras 2 model, layer by layer."""
+"""Reading a Keras 2 or 3 model, layer by layer."""
 
 import json
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from ..prior import Prior, with_weights
 
 NORM_NAMES = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 PLAIN_CONV = {"padding": "same", "dilation_rate": [1, 1], "groups": 1, "data_format": "channels_last"}
+_KERAS_3_KEYS = {"negative_slope": "alpha", "batch_shape": "batch_input_shape"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class _Layers:
     def __init__(self, file: h5py.File) -> None:
         stored = file["model_weights"]
         described = json.loads(file.attrs["model_config"])["config"]["layers"]
+        for entry in described:
+            entry["config"] = {_KERAS_3_KEYS.get(key, key): value for key, value in entry["config"].items()}
         self.input_shape = described[0]["config"]["batch_input_shape"]
         self.layers: list[_Layer] = []
         for entry in described:
@@ -141,6 +144,8 @@ def _discriminator(layers: _Layers) -> Discriminator:
 def _read(path: PathLike, role: str) -> Any:
     if not as_path(path).is_file():
         raise InputError(f"There is no {role} file at {path}.")
+    if as_path(path).suffix == ".keras":
+        raise InputError(f"{path} is a .keras archive. Have Keras save the model again, under a name that ends in .h5.")
     try:
         with h5py.File(as_path(path)) as file:
             layers = _Layers(file)
@@ -148,7 +153,7 @@ def _read(path: PathLike, role: str) -> Any:
     except InputError as error:
         raise InputError(f"{path}, read as a {role}: {error}") from None
     except (OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} is not a whole Keras 2 model of a {role}, or is damaged ({error}).") from None
+        raise InputError(f"{path} is not a whole Keras .h5 model of a {role}, or is damaged ({error}).") from None
 
 
 def import_keras(generator: PathLike, discriminator: PathLike | None = None) -> Prior:
