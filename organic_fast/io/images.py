@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from astropy.io import fits
 from numpy.typing import ArrayLike
+from scipy.ndimage import shift
 
 from ..errors import InputError, check_integer, check_positive
 from ..files import PathLike, atomic
@@ -15,7 +16,7 @@ from ..physics.units import Array
 from .cards import encode_text
 from .fitsfile import open_fits, parsing
 from .grid import Grid, origin
-from .models import intensity, without_star
+from .models import intensity, mend_centre, without_star
 from .sources import Source, find_files
 
 MAX_BYTES = 4 << 30
@@ -76,6 +77,7 @@ def read_image(path: PathLike, plane: int | None = None) -> Image:
     if others:
         raise InputError(f"{path} stands for {len(others) + 1} files. Name one image.")
     data, header = _first_image(file)
+    mend_centre(data, header)
     planes = intensity(data, header)
     if plane is None and len(planes) > 1:
         raise InputError(f"{file} holds {len(planes)} images. Choose one with plane= (--plane), counting from 0.")
@@ -90,7 +92,11 @@ def read_image(path: PathLike, plane: int | None = None) -> Image:
 def read_planes(source: Source) -> Iterator[Array]:
     """Every total-intensity plane of every file, on the file's own pixels and without the direct starlight."""
     for file in find_files(source):
-        yield from without_star(*_first_image(file))
+        data, header = _first_image(file)
+        # Our origin lies half a pixel north and east of the middle of an even image, where MCFOST has its star.
+        step = mend_centre(data, header) * (-1, 1)
+        for plane in without_star(data, header):
+            yield shift(plane, step, order=1, mode="nearest") if step.any() else plane
 
 
 def _first_image(path: Path) -> tuple[np.ndarray, fits.Header]:

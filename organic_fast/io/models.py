@@ -16,6 +16,19 @@ from ..physics.units import Array
 _STAR_CONTRAST = 100  # a central pixel this much brighter than all around it is an unresolved star
 
 
+def mend_centre(data: np.ndarray, header: fits.Header) -> Array:
+    """Correct MCFOST's CRPIX in place, and return how far it moved in (rows, columns).
+
+    MCFOST centres its images on (n + 1) / 2, but writes n // 2 + 1, which for even n is half a pixel away.
+    """
+    moved = np.zeros(2)
+    for axis in (1, 2) if "FLUX_1" in header or _is_mcfost(data, header) else ():
+        if header.get(f"CRPIX{axis}") == data.shape[-axis] / 2 + 1:
+            moved[-axis] = -0.5
+            header[f"CRPIX{axis}"] -= 0.5
+    return moved
+
+
 def intensity(data: np.ndarray, header: fits.Header) -> np.ndarray:
     """(planes, rows, columns) Stokes I."""
     if _is_mcfost(data, header):

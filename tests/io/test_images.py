@@ -148,6 +148,18 @@ def test_mcfost_layouts(stored, kinds, value):
     np.testing.assert_array_equal(list(read_planes(stored(cube, WAVE=1.65))), np.full((6, 4, 4), value))
 
 
+@pytest.mark.parametrize("n", [16, 17])
+@pytest.mark.parametrize("leading", [(1, 1, 1), ()])
+def test_mcfost_images_are_centred_on_the_star(stored, n, leading):
+    offsets = np.arange(n) - (n - 1) / 2
+    ring = np.maximum(2 - abs(np.hypot(offsets, offsets[:, None]) - 4), 0).reshape(*leading, n, n)
+    path = stored(ring, WAVE=1.65, FLUX_1="I = total flux", CRPIX1=n // 2 + 1, CRPIX2=n // 2 + 1, CDELT2=1e-7)
+    for image in (read_image(path).pixels, *read_planes(path)):
+        east, north = sky_offsets(len(image), 1.0)
+        assert (image.sum(axis=0) @ east, image.sum(axis=1) @ north) == pytest.approx((0, 0), abs=1e-9)
+        assert image.sum() == pytest.approx(ring.sum())
+
+
 def test_planes_of_a_folder_skip_polarisation(stored, tmp_path):
     stored(np.arange(8.0).reshape(4, 2, 1, 1) + np.zeros((4, 4)), "a.fits", CTYPE3="FREQ", CTYPE4="STOKES")
     stored(np.full((3, 3), 9.0), "b.fits.gz")
