@@ -188,3 +188,10 @@ def test_load_notices_a_cut_or_a_flipped_bit_in_any_extension(saved):
             path.write_bytes(content)
             with pytest.raises(InputError, match=r"damaged|truncated|empty"):
                 load(saved)
+
+
+def test_every_array_has_the_steps_that_jmmcs_image_loader_needs(tmp_path):
+    make_result().save(tmp_path, plots=False)
+    for path in tmp_path.glob("*.fits"):
+        with fits.open(path) as hdus:
+            assert [h.name for h in hdus if h.is_image and not {"CDELT1", "CDELT2"} <= set(h.header)] == []

@@ -12,6 +12,7 @@ from .tables import native, observation_hdus, plain, read_observations, read_rec
 
 _METRICS = ("ftot", "fdata", "frgl")
 _FITS = ("fit", "best_fit")
+_STEPS = {"CDELT1": 1.0, "CDELT2": 1.0}  # JMMC's image loader refuses a whole file if one of its arrays lacks these
 
 
 def cube_hdus(result: Result, cards: Cards) -> fits.HDUList:
@@ -30,8 +31,8 @@ def cube_hdus(result: Result, cards: Cards) -> fits.HDUList:
             metrics,
             image_hdu(result.image, result.ps, name="MEDIAN"),
             table_hdu("RESTARTS", rows),
-            fits.ImageHDU(restarts.latents, name="LATENTS"),
-            fits.ImageHDU(restarts.losses, name="LOSSES"),
+            fits.ImageHDU(restarts.latents, fits.Header(_STEPS), name="LATENTS"),
+            fits.ImageHDU(restarts.losses, fits.Header(_STEPS), name="LOSSES"),
             table_hdu("MODELS", models),
             *observation_hdus(result.data),
             record_hdu("RESULT", {"ps": result.ps, "settings": result.settings, "notes": result.notes, **scores}),
