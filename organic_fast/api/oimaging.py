@@ -31,6 +31,7 @@ from .reconstruct import Options, prepare
 # The start image's pixels serve the prior if its own choice is within this factor of them. At a factor of 2, the
 # FKV1137 sample fitted worse on them (chi2 2.1) than on the prior's, regridded (1.4).
 _SAME_PIXELS = 1.25
+_GUI_MAXITERS = (50, 200)  # its defaults, now and in early releases, which are meant for other programs
 _NOTABLE_LOSS = 0.01  # of the flux
 _NOTABLE_RISE = 1.2  # of the reduced chi2
 
@@ -63,10 +64,13 @@ def oimaging(
             f"The pixels of INIT_IMG, {canvas.ps:.3g} mas, are too coarse for the longest baseline. "
             f"Give it pixels below {data.resolution:.3g} mas."
         )
-    task, latents = prepare(data, request.star, **_options(parameters, options))
+    chosen, cap = _options(parameters, options)
+    task, latents = prepare(data, request.star, **chosen)
     if options.get("ps") is None and abs(math.log(task.geometry.ps / canvas.ps)) < math.log(_SAME_PIXELS):
         task = task.with_pixels(canvas.ps)  # regridding then blurs nothing
     result = execute(task, planned := plan(task, latents))
+    if planned.stages[-1].steps == cap:
+        result = _cut_short(result, cap)
 
     anchored = not origin_is_free(result.sparco)
     canvas = Canvas.of(request.start, anchored)
@@ -75,7 +79,8 @@ def oimaging(
         raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
     image, lost = image * flux / inside, abs(round(1 - inside, 9))
     models, chisq = _models(data, canvas, image, result.sparco)
-    parameters.used |= {"FLUX": flux, "RGL_WGT": task.recipe.mu, **star_cards(result.sparco, request.slots)}
+    parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": task.recipe.mu, "RGL_PRIO": ""}  # the GUI needs each
+    parameters.used |= star_cards(result.sparco, request.slots, parameters)
     notes = (*result.notes, *_notes(request, result, lost, chisq, ignored))
     scores = _scores(task, result, planned.stages[-1].steps) | {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
     scores["UNUSED"] = " ".join([*parameters.unused(), *ignored])
@@ -94,7 +99,8 @@ def _check_output(path: Path, overwrite: bool) -> bool:
     return False
 
 
-def _options(parameters: Parameters, given: Options) -> Options:
+def _options(parameters: Parameters, given: Options) -> tuple[Options, int | None]:
+    """The options of `reconstruct`, and MAXITER if it allows fewer steps than the recipe does."""
     named = str(parameters.given.get("RGL_NAME", "")).lower()
     prior = Prior.load(given.get("prior", named if named in shipped_priors() else "disc"))
     mu = given.get("mu")
@@ -103,11 +109,18 @@ def _options(parameters: Parameters, given: Options) -> Options:
         mu = parameters.number("RGL_WGT", low=0) if "RGL_WGT" in parameters.given else None
     recipe = choose_recipe(given.get("recipe", "fast"), None, given.get("epochs"), mu)
     limit = parameters.integer("MAXITER", -1, -1, 2**63) if given.get("epochs") is None else -1
-    if 0 <= limit < recipe.stages[-1].steps:
+    limit = -1 if limit in _GUI_MAXITERS else limit
+    if capped := 0 <= limit < recipe.stages[-1].steps:
         recipe = replace(recipe.ending_after(limit), folds=recipe.folds)
     parameters.used |= {"MAXITER": limit if limit >= 0 else recipe.stages[-1].steps}
     parameters.used |= {"RGL_NAME": prior.name, "AUTO_WGT": mu is None}
-    return given | Options(prior=prior, recipe=recipe, epochs=None)
+    return given | Options(prior=prior, recipe=recipe, epochs=None), limit if capped else None
+
+
+def _cut_short(result: Result, steps: int) -> Result:
+    """A poor fit then says nothing against the prior."""
+    cause = f"MAXITER = {steps} ended the fit early. Set it to -1 for the usual image."
+    return replace(result, notes=(cause, *(note for note in result.notes if "could not fit" not in note)))
 
 
 def _models(data: Observations, canvas: Canvas, image: Array, star: SPARCO) -> tuple[dict[str, Array], float]:

@@ -13,7 +13,7 @@ from scipy.special import j1
 import organic_fast as of
 from organic_fast.api.oimaging import _models
 from organic_fast.cli import main, oimaging
-from organic_fast.io.oimaging import Canvas, read_request
+from organic_fast.io.oimaging import Canvas, read_request, star_cards
 from organic_fast.prior import prior as priors
 
 INPUT, OUTPUT = "IMAGE-OI INPUT PARAM", "IMAGE-OI OUTPUT PARAM"
@@ -67,7 +67,7 @@ def visibility(hdus, u, v, wave):
     for i in range(1, keys["SNMODS"] + 1):
         size = np.pi * np.hypot(u, v) * keys.get(f"SPAR{i}", 1e-9) * MAS
         phase = np.exp(-2j * np.pi * MAS * (u * keys.get(f"SDEX{i}", 0) + v * keys.get(f"SDEY{i}", 0)))
-        parts.append(2 * j1(size) / size * phase * (keys[f"SMOD{i}"] != "bg"))
+        parts.append(2 * j1(size) / size * phase * (keys[f"SMOD{i}"].upper() != "BG"))
     fluxes = [keys[f"SFLU{i}"] * (wave / keys["SWAVE0"]) ** keys[f"SIDX{i}"] for i in range(len(parts))]
     return sum(flux * part for flux, part in zip(fluxes, parts, strict=True)) / sum(fluxes)
 
@@ -119,7 +119,7 @@ def test_samples_follow_the_protocol(sample, points, shared, tmp_path, capsys):
             "PHI",
             "random",
         ]
-        assert {"FLUXERR", "USE_T3", "-verb=1"} <= set(outcome["UNUSED"].split()) and "FLUXERR" not in settings
+        assert {"FLUXERR", "USE_T3", "-verb=1"} <= set(outcome["UNUSED"].split()) and settings["FLUXERR"] == 0
         for table in (hdu for hdu in given if hdu.name.startswith("OI_")):
             names = [name for name in table.columns.names if not name.startswith("NS_")]
             assert [name for name in hdus[table.name].columns.names if not name.startswith("NS_MODEL_")] == names
@@ -179,6 +179,29 @@ def test_a_small_field_is_reported(answer):
 def test_fitted_stars_are_written_back(answer):
     hdus = answer({"fit": ["fstar"]}, **STARS)
     assert check_models(hdus) == 17 and hdus[INPUT].header["SFLU3"] != 0.4
+
+
+@pytest.mark.parametrize("maxiter", [50, 200])
+def test_the_guis_defaults_give_the_default_image_and_a_file_that_it_takes_back(maxiter, answer):
+    gui = {"MAXITER": maxiter, "RGL_NAME": "compactness", "RGL_WGT": 1e6, "AUTO_WGT": True, "FLUX": 1.0, "FLUXERR": 0.0}
+    stars, options = STARS | {"SMOD1": "STAR", "SMOD2": "BG"}, {"recipe": QUICK.ending_after(210)}
+    hdus = answer(options, **gui, **stars)
+    assert np.array_equal(hdus[0].data, answer(options, **stars)[0].data) and hdus[OUTPUT].header["NITER"] == 210
+    required = {*gui, "TARGET", "WAVE_MIN", "WAVE_MAX", "USE_VIS", "USE_VIS2", "USE_T3", "INIT_IMG", "RGL_PRIO"}
+    assert required <= set(hdus[INPUT].header)
+    assert list(hdus[INPUT].header["SMOD*"].values()) == ["STAR", "BG", "UD"]
+
+
+def test_components_keep_their_spelling_and_new_ones_get_capitals(ask):
+    request = read_request(ask(SNMODS=1, SWAVE0=1.6e-6, SMOD1="star", SFLU1=0.5, SIDX1=0.0))
+    cards = star_cards(replace(request.star, fbkg=0.1), request.slots, request.parameters)
+    assert (cards["SMOD1"], cards["SMOD2"]) == ("star", "BG")
+
+
+def test_a_fit_that_maxiter_ended_says_so_and_blames_no_prior(answer):
+    whole, cut = (" ".join(answer(**STARS, **keys)[OUTPUT].header["COMMENT"]) for keys in ({}, {"MAXITER": 1}))
+    assert "prior could not fit" in whole and "MAXITER" not in whole
+    assert "MAXITER = 1 ended the fit" in cut and "prior could not fit" not in cut
 
 
 def test_a_black_body_becomes_the_closest_power_law(answer):

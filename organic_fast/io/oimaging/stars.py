@@ -72,7 +72,7 @@ def _power_law(parameters: Parameters, i: int, wave: Array, wave0: float) -> tup
     return float(np.exp((rest.max() + rest.min()) / 2)), float(index)
 
 
-def star_cards(star: SPARCO, slots: tuple[str, ...]) -> dict[str, Any]:
+def star_cards(star: SPARCO, slots: tuple[str, ...], parameters: Parameters) -> dict[str, Any]:
     """The keys that describe `star`. Components keep their numbers, and any that a fit gave flux follow."""
     present = [*slots, *(slot for slot in _SLOTS if slot not in slots and getattr(star, f"f{slot}"))]
     if not present:
@@ -81,7 +81,8 @@ def star_cards(star: SPARCO, slots: tuple[str, ...]) -> dict[str, Any]:
     cards |= {"SFLU0": star.fenv, "SPEC0": "POW", "SIDX0": star.denv}
     for i, slot in enumerate(present, 1):
         disc = slot == "star" and star.udstar > 0
-        cards[f"SMOD{i}"] = "UD" if disc else "bg" if slot == "bkg" else "star"  # as the GUI spells them
+        model, given = "UD" if disc else "BG" if slot == "bkg" else "STAR", str(parameters.given.get(f"SMOD{i}"))
+        cards[f"SMOD{i}"] = given if given.upper() == model else model  # each release of the GUI takes only its case
         cards |= {f"SFLU{i}": getattr(star, f"f{slot}"), f"SPEC{i}": "POW", f"SIDX{i}": getattr(star, f"d{slot}")}
         if slot != "bkg":
             cards |= {f"SDEX{i}": getattr(star, f"x{slot}"), f"SDEY{i}": getattr(star, f"y{slot}")}
