@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +16,16 @@ from ..files import PathLike, as_path
 from ..io.plots import save_figure
 from ..io.plots.clusters import group_scatter, image_tiles, profile_figure, show
 from ..io.plots.observables import chi2_text
+from ..io.sources import Source
+from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
 from ..physics.units import Array, sky_offsets
 from .cube_file import LOSSES, CubeFile
+from .data import Data
 
 PRODUCTS = re.compile(
-    r"""(pca_sets | pca_metrics | median_image_across_sets | best_\d+_images | median_image_filtered)\.png
+    r"""(pca_sets | pca_metrics | median_image_across_sets | best_\d+_images | images_set\d+
+    | median_image_filtered)\.png
     | (median_image_cluster_set\d+ | best_image\d+ | cube_filtered | median_image_filtered)\.fits""",
     re.VERBOSE,
 )
@@ -30,7 +35,8 @@ _MOST_PLOTTED = 36  # images on one figure
 class Cube:
     """The restarts in `dir/file`, projected on `npca` principal components and put in `nkmeans` groups.
 
-    Groups are numbered by their median total loss, so set 0 is the best. Images are in FITS orientation.
+    Groups are numbered by their median total loss, so set 0 is the best. Images are in FITS orientation,
+    and `x`, `y` and `r` give each pixel's offset east, offset north and distance from the origin, in mas.
     Plots and files go to `dir`, and replace those of an earlier look.
     """
 
@@ -48,6 +54,9 @@ class Cube:
         self.source = source = CubeFile.read(as_path(dir) / file)
         self.cube, self.hdr, self.ps, self.n = source.images, source.header, source.ps, source.images.shape[-1]
         self.ftot, self.fdata, self.frgl = (source.metrics[name] for name in LOSSES)
+        self.mu, self.d = self.hdr.get("MU"), self.n * self.ps / 2
+        self.x, self.y = np.meshgrid(*sky_offsets(self.n, self.ps))
+        self.r = np.hypot(self.x, self.y)
         count = len(self.cube)
         if count < 2:
             raise InputError(f"Grouping needs two restarts or more, but {Path(dir, file)} holds {count}.")
@@ -59,13 +68,15 @@ class Cube:
         self.nkmeans, self.kmeans, self.pca = len(clusters), clusters.labels, clusters.projections
         self.groups = clusters.split(self.cube)
         self.counts = [len(group) for group in self.groups]
-        self.medians = [median_image(group) for group in self.groups]
+        self.medians = self._starless = [median_image(group) for group in self.groups]
         self.stds = [group.std(axis=0) for group in self.groups]
-        self.kmeanftot = [float(np.median(losses)) for losses in clusters.split(self.ftot)]
+        self.kmeanftot, self.kmeanfdata = (
+            [float(np.median(losses)) for losses in clusters.split(column)] for column in (self.ftot, self.fdata)
+        )
 
         components = zip(clusters.explained, self.pca.T, strict=True)
-        shares = {f"Component {i} ({share:.0%} of the variance)": pc for i, (share, pc) in enumerate(components, 1)}
-        self._scatter("pca_sets.png", shares)
+        self._axes = {f"Component {i} ({share:.0%} of the variance)": pc for i, (share, pc) in enumerate(components, 1)}
+        self.plot_pca()
         self._scatter("pca_metrics.png", {"fdata": self.fdata, "frgl": self.frgl})
         titles = [f"Set {label}: {size} of {count} restarts" for label, size in enumerate(self.counts)]
         self._tiles("median_image_across_sets.png", titles, self.medians)
@@ -83,15 +94,36 @@ class Cube:
     @checks_flags
     def write_median_images(self, add_stars: bool = False) -> None:
         """Write each group's median. `add_stars` puts the stars in as points, with their shares of flux at `wave0`."""
-        for label, median in enumerate(self.medians):
+        images = (
+            [_with_stars(image, self.ps, self.source.star) for image in self._starless] if add_stars else self.medians
+        )
+        for label, (median, image) in enumerate(zip(self._starless, images, strict=True)):
             cards = {
                 "SETCLUST": (label, "group of restarts; 0 has the lowest loss"),
                 "NKEPT": (self.counts[label], "restarts in this group"),
                 "FDATA": (self.source.fdata(median), "reduced chi2 of this median, all points"),
-                "ADDSTARS": (add_stars, "whether the pixels include the stars"),
+                "ADDSTARS": (images is not self._starless, "whether the pixels include the stars"),
             }
-            image = _with_stars(median, self.ps, self.source.star) if add_stars else median
             self.source.write_image(image, Path(self.dir, f"median_image_cluster_set{label}.fits"), cards)
+
+    def add_stars(self) -> None:
+        """Put the stars into `medians`, as `write_median_images(add_stars=True)` does into its files."""
+        self.medians = [_with_stars(median, self.ps, self.source.star) for median in self._starless]
+
+    def get_chi2(self, dir: PathLike, file: Source | Observations) -> list[float]:
+        """The reduced chi2 of each group's median, with the cube's stars, on these data. It also sets `data`."""
+        self.data = Data(dir, file, False)
+        return list(map(replace(self.source, data=self.data.observations).fdata, self._starless))
+
+    def plot_pca(self) -> None:
+        """The restarts in the plane of the first two principal components."""
+        self._scatter("pca_sets.png", self._axes)
+
+    def plot_set(self, set: int) -> None:
+        """The restarts of one group."""
+        planes = np.flatnonzero(self.kmeans == check_integer("set", set, 0, self.nkmeans - 1))
+        titles = [f"Plane {plane}: {chi2_text(self.fdata[plane])}" for plane in planes]
+        self._tiles(f"images_set{set}.png", titles, list(self.cube[planes]))
 
     def get_radial_profiles(self, R: int = 20, set: int = -1) -> None:
         """Set `radii` (mas) and `profile` for `R` rings of the median of group `set`, or of all restarts.

@@ -71,7 +71,8 @@ class CubeFile:
         """The reduced chi2 of any image under the cube's data, stars and likelihood; NaN without data."""
         if self.data is None:
             return np.nan
-        geometry = Geometry(self.data, len(image), self.ps, self.header["FOURIER"], self.header["LOWCP"])
+        likelihood = self.header.get("FOURIER", "exact"), self.header.get("LOWCP", False)
+        geometry = Geometry(self.data, len(image), self.ps, *likelihood)
         plain = PlainLikelihood(geometry, torch.float64)
         stars = plain.stars(torch.tensor(self.star.values(), dtype=torch.float64))
         return float(plain(torch.from_numpy(image).double().flip(-1), stars))

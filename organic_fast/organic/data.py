@@ -16,6 +16,7 @@ from ..physics.observations import Observations, Provenance
 from ..physics.units import Array
 from ..rng import MAX_SEED
 
+_ARRAYS = ("V2", "V2err", "CP", "CPerr", "waveV2", "waveCP", "u", "u1", "u2", "u3", "v", "v1", "v2", "v3")
 _V2_ARRAYS = ("V2", "V2err", "waveV2", "u", "v")
 _CP_ARRAYS = ("CP", "CPerr", "waveCP", "u1", "v1", "u2", "v2", "u3", "v3")
 _CLOSURE = 1e-4  # of the longest baseline: room for coordinates stored in float32 or with few digits
@@ -35,6 +36,7 @@ class Data:
 
     `file` may also be what `read_oifits` returned, which is the way to choose a target or a wavelength range.
     With `boot`, `get_data` gives the resample that `image_reconstruction(boot=True)` fits under the same `seed`.
+    Each of its arrays is also an attribute, such as `V2`.
     """
 
     @checks_flags
@@ -52,9 +54,15 @@ class Data:
             self.observations = _read_arrays(as_path(synth_obs_dir))
         else:
             self.observations = file if isinstance(file, Observations) else read_oifits(inside(dir, file))
+        self.nV2, self.nCP = self.observations.n_v2, self.observations.n_cp
+        self.target = self.observations.provenance.target
+        vars(self).update(zip(_ARRAYS, self._arrays(), strict=True))
 
     def get_data(self) -> tuple[Array, ...]:
         """V2, V2err, CP, CPerr, waveV2, waveCP, u, u1, u2, u3, v, v1, v2, v3: radians, metres, metres / wavelength."""
+        return tuple(getattr(self, name) for name in _ARRAYS)
+
+    def _arrays(self) -> tuple[Array, ...]:
         data = self.observations
         counts = resample(data, self.seed, 1, "points").long().numpy() if self.boot else np.ones(len(data), int)
         v2 = data.v2[np.repeat(np.arange(data.n_v2), counts[: data.n_v2])]

@@ -25,6 +25,7 @@ from ..modes import single_precision, usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
 from ..prior.keras import import_keras
+from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
 from ..rng import MAX_SEED
 from ..training.adversarial import Contest
@@ -73,6 +74,7 @@ class GAN:
         self.prior = import_keras(gen, dis or None) if gen else untrained(npix, noiselength, seed)
         self.trained = bool(gen)
         self.save_dir: PathLike = "./saved_models/"
+        self.data: Data | None = None  # of the last reconstruction
         self._random = np.random.default_rng(seed)
         self._saved: set[Path] = set()  # this object's own model files, which it may replace
         self._scene: tuple[float | None, SPARCO | None] = None, None  # the last run's pixel size and stars
@@ -85,6 +87,15 @@ class GAN:
         gan = cls(npix=8, **options)
         gan.prior, gan.trained = Prior.load(prior), True
         return gan
+
+    @property
+    def gen(self) -> Generator:
+        """A PyTorch module, where upstream has a Keras model."""
+        return self.prior.generator
+
+    @property
+    def dis(self) -> Discriminator | None:
+        return self.prior.discriminator
 
     @property
     def npix(self) -> int:
@@ -107,7 +118,7 @@ class GAN:
         reinit_gen: bool = False,
         boot: bool = False,
         ps: float | Sequence[float] = 0.6,
-        use_low_cp_approx: bool = False,
+        use_low_cp_approx: bool | Sequence[bool] = False,
         grid: bool = False,
         diagnostics: bool = False,
         name: PathLike = "",
@@ -125,7 +136,8 @@ class GAN:
     ) -> Result | list[Result]:
         """Reconstruct, write the files in `name/img_rec/`, and return the result.
 
-        A list for `mu`, `epochs`, `ps`, `nrestart` or a SPARCO value runs every combination, whatever `grid` says.
+        A list for `mu`, `epochs`, `ps`, `nrestart`, `use_low_cp_approx` or a SPARCO value runs every combination,
+        whatever `grid` says.
         `boot` fits a resample of the data, or `nboot` of them. With a list or `nboot`, each run has a folder such as
         `img_rec_mu=0.1_boot=2`, and the results come as a list in which the last name varies fastest.
         The other keyword-only options are those of `reconstruct`.
@@ -140,16 +152,16 @@ class GAN:
             draws = range(1, check_integer("nboot", nboot, 1, MAX_GRID_POINTS) + 1)
         elif nboot is not None:
             warnings.warn("nboot has no effect without boot=True.", stacklevel=4)
-        axes = {"mu": mu, "epochs": epochs, "ps": ps, "nrestart": nrestart}
+        axes = {"mu": mu, "epochs": epochs, "ps": ps, "nrestart": nrestart, "use_low_cp_approx": use_low_cp_approx}
+        self.data = Data(data_dir, data_files, boot, synth_obs_dir=synth_obs_dir, seed=seed)
         planned = runs.checked_runs(
             as_path(name),
-            Data(data_dir, data_files, False, synth_obs_dir=synth_obs_dir).observations,
+            self.data.observations,
             sparco,
             axes,
             draws,
             prior=self.prior,
             recipe=self._recipe(reinit_gen),
-            use_low_cp_approx=use_low_cp_approx,
             backend=backend,
             fourier=fourier,
             seed=seed,
@@ -252,13 +264,13 @@ class GAN:
     def get_random_image(self) -> np.ndarray:
         return self.get_image(self._random.standard_normal(self.noiselength))
 
-    def save_random_image(self, name: PathLike) -> None:
+    def save_random_image(self, name: PathLike = "random_image.png") -> None:
         self.save_image_from_noise(self._random.standard_normal(self.noiselength), name)
 
-    def save_image_from_noise(self, noise: ArrayLike, name: PathLike) -> None:
+    def save_image_from_noise(self, noise: ArrayLike, name: PathLike = "image.png") -> None:
         self.plot_image(self.get_image(noise)[:, ::-1], name)
 
-    def plot_image(self, img: ArrayLike, name: PathLike, ldata_label: str = "") -> None:
+    def plot_image(self, img: ArrayLike, name: PathLike = "image.png", ldata_label: str = "") -> None:
         """Plot an image in FITS orientation, with the last reconstruction's pixel size and stars if there was one."""
         image, path = np.asarray(img, dtype=np.float64), as_path(name)
         if image.ndim != 2 or not 0 < len(image) == image.shape[1] or not np.isfinite(image).all():

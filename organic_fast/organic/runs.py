@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from ..analysis.resampling import resample
-from ..api.reconstruct import prepare
+from ..api.reconstruct import prepare, result_bytes
 from ..engine.reconstruction import execute, plan
 from ..engine.result import Result
 from ..engine.task import Task
@@ -18,6 +18,7 @@ from ..io import plots
 from ..io.plots.losses import log_scale
 from ..io.results.folder import staged
 from ..lists import combinations, label
+from ..machine import check_memory
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
 from .cube import PRODUCTS
@@ -46,12 +47,14 @@ def checked_runs(
 ) -> list[Run]:
     """Every run, with its settings checked. Lists in `axes` and `star`, and a range of `draws`, name the folders."""
     star = check_star(star, "sparco")
-    runs = []
+    runs, size = [], 0
     for point in combinations({**axes, **vars(star), "boot": draws}):
         task, latents = prepare(data, star.at(point), **{key: point.get(key, axes[key]) for key in axes}, **options)
+        size += result_bytes(data, task.prior, task.recipe)
         runs.append(
             Run(root / (f"{FOLDER}_{label(point)}" if point else FOLDER), task, latents, point.get("boot", draws))
         )
+    check_memory(f"{len(runs):,} runs", size)
     return runs
 
 

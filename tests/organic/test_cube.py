@@ -125,3 +125,25 @@ def test_bad_cubes(rings, tmp_path, unplotted):
         hdus[0].data[1:, 0, 0] = np.nan
     with pytest.warns(UserWarning, match="Left out 8"), pytest.raises(org.InputError, match="two restarts"):
         org.Cube(tmp_path)
+
+
+def test_coordinates_stars_and_plots_of_a_set(rings, tmp_path, unplotted, monkeypatch):
+    cube = org.Cube(tmp_path, show_plots=False)
+    assert (cube.mu, cube.d, cube.kmeanfdata[0]) == (1, 8, pytest.approx(0.2))
+    assert (cube.medians[1] * cube.r).sum() == pytest.approx(RADII[1] + 1 / (2 * RADII[1]), abs=0.02)  # a ring's mean
+    cube.add_stars(), cube.add_stars(), cube.write_median_images()
+    # The rings are centred, so only the secondary, with a tenth of the flux, moves the centre of light.
+    assert [(cube.medians[0] * axis).sum() for axis in (cube.x, cube.y)] == pytest.approx([0.12, -0.21], abs=0.005)
+    with fits.open(tmp_path / "median_image_cluster_set0.fits") as hdus:
+        assert hdus[0].header["ADDSTARS"] and np.array_equal(hdus[0].data, cube.medians[0])
+    monkeypatch.undo()
+    cube.plot_set(2), cube.plot_pca()
+    assert {path.name for path in tmp_path.glob("*.png")} == {"images_set2.png", "pca_sets.png"}
+
+
+def test_chi2_of_each_group_on_other_data(rings, tmp_path, observed, unplotted):
+    cube = org.Cube(tmp_path, show_plots=False)
+    data, star = org.read_oifits(observed), org.SPARCO(fstar=0.5, fsec=0.1, xsec=1.2, ysec=-2.1)
+    expected = [np.concatenate(chi2_terms(data, median, 0.5, star)).mean() for median in cube.medians]
+    cube.add_stars()
+    assert cube.get_chi2(observed, "*.fits") == pytest.approx(expected, rel=1e-6)

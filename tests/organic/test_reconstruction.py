@@ -244,3 +244,26 @@ def test_pictures_have_east_on_the_left(gan, tmp_path, monkeypatch):
     (shown,) = figures[0].axes[0].images
     assert shown.get_extent()[0] > 0 and shown.get_clim()[0] < 0
     np.testing.assert_array_equal(shown.get_array(), gan.get_image(np.ones((1, 12)))[:, ::-1])
+
+
+def test_a_list_of_closure_phase_terms_is_a_grid(reconstruct, tmp_path, no_plots):
+    results = reconstruct(use_low_cp_approx=[False, True])
+    assert [result.settings.use_low_cp_approx for result in results] == [False, True]
+    assert names(tmp_path / "run") == {f"img_rec_use_low_cp_approx={value}" for value in (False, True)}
+    for word in ("no", ["no"]):
+        with pytest.raises(org.InputError, match="True or False"):
+            reconstruct(use_low_cp_approx=word)
+
+
+def test_the_networks_and_the_last_data_are_attributes(reconstruct, gan, no_plots):
+    result = reconstruct()
+    assert (gan.gen, gan.dis) == (gan.prior.generator, gan.prior.discriminator)
+    assert (gan.data.nV2, gan.data.nCP, gan.data.target) == (37, 23, result.data.provenance.target)
+    assert np.array_equal(gan.data.V2, result.data.v2.value) and np.array_equal(gan.data.CPerr, result.data.cp.error)
+    assert all(getattr(gan.data, name) is array for name, array in zip(ARRAYS, gan.data.get_data(), strict=True))
+
+
+def test_the_memory_limit_counts_every_run(reconstruct, tmp_path):
+    with pytest.raises(org.InputError, match=r"100 runs would take .* past the limit"):
+        reconstruct(mu=range(100), nrestart=100_000)
+    assert not (tmp_path / "run").exists()
