@@ -22,3 +22,8 @@ CHARA_STATIONS = {
     "E1": (125.34, 305.93, -5.91), "E2": (70.40, 269.71, -2.80),
     "W1": (-175.07, 216.32, -10.80), "W2": (-69.09, 199.33, 0.46),
 }  # fmt: skip
+
+
+def diameter(array: str, station: str) -> float:
+    """Of the telescope there, in metres."""
+    return 1.0 if array == "chara" else 8.2 if station.startswith("UT") else 1.8

@@ -1,4 +1,4 @@
-"""Summarise OIFITS files: the points kept and dropped, the beam, and a pixel size and field that suit them."""
+"""Summarise OIFITS files: points, nights, bands, the beam, a pixel size and field that suit them, and any trouble."""
 
 import math
 from argparse import ArgumentParser, Namespace
@@ -20,9 +20,12 @@ def run(args: Namespace) -> None:
         print(f"{'V2':>9} {'Closure phases':>15}  Target")
         for target, n_v2, n_cp in several.choices:
             print(f"{n_v2:9} {n_cp:15}  {target}")
+        for cause in several.causes:
+            print(f"\n{cause}")
         return
 
     from ..physics.beam import fit_beam
+    from ..physics.summary import aligned, band_table, night_table
 
     print(data)
     if math.isfinite(data.resolution):
@@ -32,4 +35,7 @@ def run(args: Namespace) -> None:
             "Pixel size": f"{data.resolution / 4:.3g} to {data.resolution / 2:.3g} mas suggested",
             "Field": f"{data.largest_scale:.3g} to {2 * data.largest_scale:.3g} mas suggested",
         }
-        print("\n".join(f"{name + ':':16}{text}" for name, text in rows.items()))
+        print(aligned(rows))
+    print(f"\n{night_table(data)}\n\n{band_table(data)}")
+    for note in data.notes:
+        print(f"\nNote: {note}")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..errors import InputError
 from ..files import as_path, refuse_existing
-from .data import add_data, read_data
+from .data import add_data, read_data, refuse_data_options
 from .options import add_sparco, read_sparco
 
 _PASSED_ON = ("array", "stations", "dec", "hour_angles", "channels", "v2_error", "cp_error", "seed", "noise", "name")
@@ -40,8 +40,8 @@ def run(args: Namespace) -> None:
     star = read_sparco(args)
     if not args.overwrite:
         refuse_existing([args.out])
-    if args.files is None and (args.target or args.insname or args.wavelength):
-        raise InputError("--target, --insname and --wavelength select within --like. For tracks, see --channels.")
+    if args.files is None:
+        refuse_data_options(args, "such options select within --like. For tracks, see --stations and --channels.")
 
     from ..io.images import read_image
     from ..io.oifits import write_oifits

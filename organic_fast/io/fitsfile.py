@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import re
 import threading
 import warnings
 import zlib
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from astropy.io import fits
 from astropy.utils.data import get_readable_fileobj
 from astropy.utils.exceptions import AstropyWarning
@@ -17,6 +19,8 @@ from astropy.utils.exceptions import AstropyWarning
 from ..errors import InputError
 
 _WARNING_FILTERS = threading.RLock()  # catch_warnings changes state that all threads share
+_SIZE_CARD = re.compile(rb"(Z?NAXIS|TFIELDS|NAXIS\d+|[PG]COUNT) *= *([+-]? *\d+) *(/|$)", re.IGNORECASE)
+_MOST_AXES = 999  # and columns
 _FAILURES = (
     OSError,
     ValueError,
@@ -48,6 +52,7 @@ def open_fits(path: Path, max_bytes: int, *, padded: bool = True) -> fits.HDULis
     content = _read(path, max_bytes)
     if not content.startswith(b"SIMPLE"):
         raise InputError(f"{path} is {'not a FITS file' if content else 'empty'}.")
+    _check_sizes(content, path)
     with parsing(path):
         hdus = fits.open(io.BytesIO(content), lazy_load_hdus=False)
         last = hdus[-1].fileinfo()
@@ -57,6 +62,17 @@ def open_fits(path: Path, max_bytes: int, *, padded: bool = True) -> fits.HDULis
     if content[end:].strip(b"\0 \t\r\n"):
         raise InputError(f"{path} is truncated or damaged: what follows its first {end:,} bytes is no whole HDU.")
     return hdus
+
+
+def _check_sizes(content: bytes, path: Path) -> None:
+    """astropy loops over as many axes and columns as a header claims, and seeks backward over a negative size."""
+    beginnings = np.frombuffer(content, "<u4", len(content) // 80 * 20)[::20] | 0x20202020  # of cards, in lower case
+    for start in 80 * np.flatnonzero(np.isin(beginnings, np.frombuffer(b"naxiznaxtfiepcougcou", "<u4"))):
+        if card := _SIZE_CARD.match(content[start : start + 80]):
+            key, count = card[1].decode().upper(), int(card[2].replace(b" ", b""))
+            if count < 0 or (count > _MOST_AXES and key.endswith("S")):
+                allowed = "no negative size" if count < 0 else _MOST_AXES
+                raise InputError(f"{path} is damaged: a header has {key} = {count:,}, and FITS allows {allowed}.")
 
 
 def _read(path: Path, max_bytes: int) -> bytes:

@@ -1,5 +1,7 @@
 """The points of one observable, as flat arrays."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -8,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError
 from .observables import Observable
-from .units import Array, Indices
+from .units import Array, Indices, Mask
 
 UNKNOWN = -1  # in place of the number of a station, an instrument or a file
 ABSOLUTE = -1  # the `order` of a point from which nothing was removed
 MAX_ORDER = 2
 _TELESCOPES = 3  # the most that one point involves
+_SAME_BASELINE = 1e-6  # relative; allows for uv worked out in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +101,27 @@ class Measurements:
         stored = self.uv.reshape(len(self), len(observable.legs[0]), 2).swapaxes(0, 1)
         return np.tensordot(np.array(observable.legs, dtype=np.float64), stored, 1)
 
+    def lengths(self, observable: Observable) -> Array:
+        """(legs, n) the length in metres of each projected baseline that a point involves."""
+        return np.hypot(*np.moveaxis(self.legs(observable), -1, 0)) * self.wave
+
+    @property
+    def baselines(self) -> Array:
+        """(n, 2) or (n, 4) `uv` in metres."""
+        return (self.uv.T * self.wave).T.reshape(len(self), math.prod(self.uv.shape[1:]))
+
+    def starts_row(self) -> Mask:
+        """(n,) true where a point is no further channel of the one before. A block made by hand may hold several."""
+        baselines, mjd = self.baselines.T, np.nan_to_num(self.mjd)
+        size = functools.reduce(np.maximum, np.abs(baselines))
+        new = np.zeros(len(self), bool)
+        new[:1] = True
+        for column in (self.block, mjd, *self.stations.T, self.instrument, self.order, self.correlated):
+            new[1:] |= column[1:] != column[:-1]
+        for column in baselines:
+            new[1:] |= np.abs(np.diff(column)) > _SAME_BASELINE * size[1:]
+        return new
+
     def check(self, observable: Observable) -> None:
         name, shape = observable.name, observable.uv_shape
         if self.value.ndim != 1 or self.uv.shape != (len(self), *shape):
@@ -113,5 +137,16 @@ class Measurements:
                 raise InputError(f"{name}: every {column} must be above zero.")
         if ((self.band < 0) | (self.band > self.wave)).any():
             raise InputError(f"{name}: band is a channel's width in metres, from zero to its wavelength.")
+        if min(numbers.min(initial=0) for numbers in (self.stations, self.instrument, self.file)) < UNKNOWN:
+            raise InputError(f"{name}: stations, instrument and file count from zero, with {UNKNOWN} for unknown.")
         if ((self.order < ABSOLUTE) | (self.order > MAX_ORDER)).any():
             raise InputError(f"{name}: order must be from {ABSOLUTE} (absolute) to {MAX_ORDER}.")
+
+
+def channel_spacing(wave: Array) -> Array:
+    """Each wavelength's distance from the nearest other. It is zero for one so far off as to be a filter of its own."""
+    distinct = np.unique(wave[np.isfinite(wave)])
+    gaps = np.concatenate([[np.inf], np.diff(distinct), [np.inf, np.inf]])
+    place = np.minimum(np.searchsorted(distinct, wave), max(len(distinct) - 1, 0))
+    nearest = np.minimum(gaps[place], gaps[place + 1])
+    return np.where(nearest <= 0.1 * wave, nearest, 0.0)

@@ -1,34 +1,25 @@
 """One target's data, as a flat list of points for each observable."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from ..errors import InputError, check_choice
+from . import binning, error_bars, selecting, summary
+from .dates import number_nights
+from .error_bars import ByObservable
 from .measurements import Measurements
 from .observables import OBSERVABLES
+from .provenance import Provenance
 from .sampling import Sampling, merge_samples
+from .selecting import Names, Ranges
 from .units import MAS, Indices
 
 MAX_POINTS = 20_000_000
 
 Use = str | Iterable[str] | None
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Where observations came from, and what was left out on the way."""
-
-    target: str = ""
-    aliases: tuple[str, ...] = ()  # other names merged into `target`
-    ra: float | None = None  # degrees
-    dec: float | None = None
-    files: tuple[str, ...] = ()
-    instruments: tuple[str, ...] = ()
-    dropped_v2: Mapping[str, int] = field(default_factory=dict)  # reason -> count
-    dropped_cp: Mapping[str, int] = field(default_factory=dict)
 
 
 def _none(name: str) -> Callable[[], Measurements]:
@@ -39,7 +30,8 @@ def _none(name: str) -> Callable[[], Measurements]:
 class Observations:
     """`use` names the observables that are fitted. The length, `sampling` and `blocks` are of those alone.
 
-    By default they are V2 and closure phases or, where there are neither, all others that say where the flux lies.
+    By default they are V2 and closure phases. Amplitudes, or else triple amplitudes, stand in for missing V2. Data with
+    neither V2 nor closure phases use all that says where the flux lies.
     """
 
     v2: Measurements = field(default_factory=_none("v2"))
@@ -71,14 +63,55 @@ class Observations:
     @property
     def used(self) -> dict[str, Measurements]:
         """The observables that are fitted, in the order in which their points are listed together."""
-        usual = self.held.keys() & {"v2", "cp"} or {name for name, kind in OBSERVABLES.items() if kind.normalised}
-        return {name: points for name, points in self.held.items() if name in (usual if self.use is None else self.use)}
+        held = self.held
+        if self.use is not None:
+            use = self.use
+        elif "v2" in held or "cp" in held:
+            use = ("cp", *[name for name in ("v2", "visamp", "t3amp") if name in held][:1])
+        else:
+            use = tuple(name for name in held if OBSERVABLES[name].normalised)
+        return {name: points for name, points in held.items() if name in use}
 
     def using(self, use: Use) -> "Observations":
         """The same data, with these observables to fit. None changes nothing."""
         if use is None:
             return self
         return replace(self, use=tuple(use) if isinstance(use, Iterable) and not isinstance(use, str) else (use,))
+
+    def select(
+        self,
+        *,
+        mjd: Ranges = None,
+        wavelength: Ranges = None,
+        baseline: Ranges = None,
+        stations: Names = None,
+        without_stations: Names = None,
+        insname: Names = None,
+    ) -> "Observations":
+        """The points that meet every condition.
+
+        `mjd`, `wavelength` and `baseline` (both in metres) are each an inclusive (min, max) or a list of them, in
+        which None leaves an end open. `mjd` also takes dates such as "2020-01-31". All of a point's baselines must be
+        in range, all its stations among `stations`, and none among `without_stations`.
+        """
+        return selecting.select(self, mjd, wavelength, baseline, stations, without_stations, insname)
+
+    def bin(self, resolution: float, *, errors: str = "scatter") -> "Observations":
+        """Average each block's channels in bins of `resolution` = lambda / delta lambda. Wider channels are kept.
+
+        With `errors="scatter"`, the error bars shrink only as far as the scatter between channels bears out.
+        "independent" takes the quoted ones as independent, which keeps the weight that the data have in a fit.
+        """
+        return binning.bin_channels(self, resolution, errors)
+
+    def with_errors(
+        self, *, floor: ByObservable = None, relative: ByObservable = None, scale: ByObservable | float = None
+    ) -> "Observations":
+        """The same data with each error bar set to max(scale * error, floor, relative * |value|).
+
+        Each takes a number for each observable, as in `floor={"v2": 0.01, "cp": 1.0}`. Floors on phases are in degrees.
+        """
+        return error_bars.with_errors(self, floor, relative, scale)
 
     def column(self, name: str) -> np.ndarray:
         """One array of `Measurements` for all the points that are fitted."""
@@ -111,6 +144,16 @@ class Observations:
         firsts = np.cumsum([0, *(part.max() + 1 for part in parts)])
         return np.concatenate([part + first for part, first in zip(parts, firsts, strict=False)])
 
+    @cached_property
+    def nights(self) -> Indices:
+        """Each point's night, numbered from zero in order of time. Undated points have one night for each file."""
+        return number_nights(self.column("mjd"), self.column("file"))
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what the files held that was ignored or mended, and on what looks like trouble."""
+        return (*self.provenance.notes, *summary.trouble(self))
+
     @property
     def resolution(self) -> float:
         """lambda / 2B of the longest baseline, in mas: also the coarsest pixel that samples it."""
@@ -124,29 +167,11 @@ class Observations:
         return float(1 / frequency[frequency > 0].min()) if frequency.any() else np.inf
 
     def __repr__(self) -> str:
-        return f"<Observations of {self.provenance.target!r}: {self.n_v2} V2, {self.n_cp} closure phases>"
+        counts = ", ".join(f"{len(points)} {OBSERVABLES[name].label}" for name, points in self.used.items())
+        return f"<Observations of {self.provenance.target!r}: {counts}>"
 
     def __str__(self) -> str:
-        origin, sampling = self.provenance, self.sampling
-        baseline = np.hypot(*sampling.uv.T) * sampling.wave
-        more = len(origin.instruments) - 2
-
-        def counts(kept: int, dropped: Mapping[str, int]) -> str:
-            reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items() if count)
-            return f"{kept} kept, {sum(dropped.values())} dropped" + (f" ({reasons})" if reasons else "")
-
-        rows = {
-            "Target": origin.target + (f" (also named {', '.join(origin.aliases)})" if origin.aliases else ""),
-            "Files": str(len(origin.files) or ""),
-            "Instruments": ", ".join(origin.instruments[:2]) + (f" and {more} more" if more > 0 else ""),
-            "V2": counts(self.n_v2, origin.dropped_v2),
-            "Closure phases": counts(self.n_cp, origin.dropped_cp),
-            "Wavelengths": f"{sampling.wave.min() * 1e6:.4g} to {sampling.wave.max() * 1e6:.4g} micron",
-            "Baselines": f"{baseline.min():.1f} to {baseline.max():.1f} m",
-            "Resolution": f"{self.resolution:.3g} mas (lambda / 2B; pixels must be no larger)",
-            "Largest scale": f"{self.largest_scale:.3g} mas (lambda / B of the shortest baseline)",
-        }
-        return "\n".join(f"{name + ':':16}{text}" for name, text in rows.items() if text)
+        return summary.overview(self)
 
 
 def check_data(data: object) -> None:

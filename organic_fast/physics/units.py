@@ -9,6 +9,7 @@ MAS = math.radians(1 / 3.6e6)  # radians in a milliarcsecond
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def sky_offsets(npix: int, ps: float) -> tuple[Array, Array]:

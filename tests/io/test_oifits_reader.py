@@ -182,7 +182,8 @@ def test_bad_selection(path, options, message):
         ([vis2(TARGET_ID=[1, 1, 1, 7])], "TARGET_ID 7"),
         ([vis2(), targets(("Another", 1, 1))], "lists 2 stars"),
         ([vis2(FLAG=np.ones(4, bool))], "No usable points.*12 flagged"),
-        ([table("OI_VIS", {"VISAMP": [1.0]})], "No usable points.*no OI_VIS2 or OI_T3"),
+        ([table("OI_VIS", {"VISAMP": [1.0]}, INSNAME="INS")], "OI_VIS.*VISAMP has shape"),
+        ([table("OI_Q4", {"Q4AMP": [1.0]})], "No usable points.*no OI_VIS2, OI_T3 or OI_VIS"),
     ],
 )
 def test_bad_tables(path, hdus, message):

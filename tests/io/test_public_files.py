@@ -19,8 +19,8 @@ def test_every_file_gives_its_counts_or_the_right_message(shared):
     found, expected = {}, {}
     for row in rows:
         name = row["file"]
-        if row["v2_usable"] in ("", "0"):
-            with pytest.raises(InputError, match="No usable points" if row["v2_usable"] else "not OIFITS"):
+        if row["v2_usable"] == "":
+            with pytest.raises(InputError, match="not OIFITS"):
                 read_oifits(shared / name)
             continue
         expected[name] = int(row["v2_usable"]), int(row["t3phi_usable"])

@@ -6,7 +6,8 @@ a file takes those steps itself: `gather` lists the points of `Selection.masks` 
 
 from .reader import gather, open_oifits, read_oifits
 from .selection import Selection, SeveralTargets, select
-from .tables import Table, read_tables
+from .table import Table
+from .tables import read_tables
 from .writer import write_oifits
 
 __all__ = [

@@ -1,30 +1,40 @@
 """Arranging flat lists of points as tables of rows by channels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
 from ...physics.measurements import Measurements
-from ...physics.units import Array, Indices
+from ...physics.units import Indices
 
 MAX_TABLES = 10_000
 _MANY_TABLES = 200  # astropy takes about 10 ms a table
 _MAX_CELLS_PER_POINT = 8
-_SAME_BASELINE = 1e-6  # relative; allows for uv worked out in float32
 
-Channels = tuple[float, ...]
+Channels = tuple[int, ...]  # each numbered in order of wavelength
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """One table to be written."""
 
-    channels: Channels  # metres
-    baselines: Array  # (rows, 2) or (rows, 4) metres
+    instrument: int
+    channels: tuple[tuple[float, float], ...]  # wavelength and width, in metres
     point: Indices  # (rows, channels) the point in each cell, or -1
+
+    @property
+    def spectrum(self) -> tuple[int, tuple[tuple[float, float], ...]]:
+        """Equal for sheets that can share an OI_WAVELENGTH table."""
+        return self.instrument, self.channels
+
+    @property
+    def first(self) -> Indices:
+        """(rows,) a point of each row."""
+        return self.point[np.arange(len(self.point)), (self.point >= 0).argmax(axis=1)]
 
 
 @dataclass
@@ -35,18 +45,53 @@ class _Draft:
     points: int = 0
 
 
-def arrange(points: Measurements, keep_order: bool) -> list[Sheet]:
-    """A row for each block. Without `keep_order`, rows are regrouped if they would need many tables as they come."""
-    if len(points) == 0:
-        return []
+def paired(one: Measurements, other: Measurements) -> tuple[Measurements, list[Indices]]:
+    """The cells of two observables that share their tables, and each cell's point in either, or -1."""
+    both = Measurements.joined([one, other])
+    second = np.arange(len(both)) >= len(one)
+    # Points that are alike in all of this are paired in the order in which they come.
+    uv, mjd = both.uv.reshape(len(both), -1).T, np.nan_to_num(both.mjd)
+    alike = _numbered(*uv, both.wave, both.band, mjd, *both.stations.T, both.instrument, both.file)
+    order = np.lexsort((second, alike))
+    starts = np.flatnonzero(np.diff(2 * alike[order] + second[order], prepend=-1))
+    turn = np.empty(len(both), np.int64)
+    turn[order] = np.arange(len(both)) - np.repeat(starts, np.diff(starts, append=len(both)))
+    _, leader, cell = np.unique(alike * len(both) + turn, return_index=True, return_inverse=True)
+    leader = leader[cell]  # the first point in each point's cell
+
+    # A block of `other` joins the block of `one` with which it shares a cell.
+    block = _numbered(second, both.block)
+    host = np.arange(block.max() + 1)
+    np.minimum.at(host, block, block[leader])
+    row = host[block]
+    kept = np.flatnonzero(leader == np.arange(len(both)))
+    # A row that gains channels is put in order of wavelength, rising or falling as it began.
+    _, start, row_of = np.unique(row[kept], return_index=True, return_inverse=True)
+    wave, gained = both.wave[kept], np.bincount(row_of, second[kept]) > 0
+    direction = np.where(wave[np.minimum(start + 1, len(kept) - 1)] < wave[start], -1, 1) * (
+        gained & ~second[kept][start]
+    )
+    kept = kept[np.lexsort((direction[row_of] * wave, start[row_of]))]
+    place = np.full((2, len(both)), -1)
+    place[second * 1, leader] = np.arange(len(both)) - second * len(one)
+    # An amplitude and a phase of different orders still share a row.
+    cells = replace(both, block=row, order=np.zeros_like(both.order), correlated=np.zeros_like(both.correlated))
+    return cells[kept], [*place[:, kept]]
+
+
+def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[Sheet]:
+    """A row for each block, in tables whose points have equal `traits` and one instrument.
+
+    Without `keep_order`, rows are regrouped if they would need many tables as they come.
+    """
     _, first, block = np.unique(points.block, return_index=True, return_inverse=True)
     order = np.argsort(first[block], kind="stable")
-    baseline = (points.uv.reshape(len(points), -1) * points.wave[:, None])[order]
-    # A row has one baseline, so a block that holds several is split.
-    moved = np.abs(np.diff(baseline, axis=0)).max(axis=1) > _SAME_BASELINE * np.abs(baseline[1:]).max(axis=1)
-    starts = np.flatnonzero(np.concatenate([[True], moved | (np.diff(block[order]) != 0)]))
-    wave = points.wave[order].astype(np.float32).tolist()  # as EFF_WAVE holds it
-    rows = [tuple(wave[start:stop]) for start, stop in pairwise([*starts.tolist(), len(wave)])]
+    starts = np.flatnonzero(points[order].starts_row() | (np.diff(traits[order], prepend=-1) != 0))
+    wave, band = points.wave.astype(np.float32), points.band.astype(np.float32)  # as OI_WAVELENGTH holds them
+    channel = _numbered(traits, points.instrument, wave, band)
+    example = np.unique(channel, return_index=True)[1]
+    numbers = channel[order].tolist()
+    rows = [tuple(numbers[start:stop]) for start, stop in pairwise([*starts.tolist(), len(numbers)])]
 
     drafts = _draft(rows, range(len(rows)))
     if len(drafts) > _MANY_TABLES and not keep_order:
@@ -60,9 +105,39 @@ def arrange(points: Measurements, keep_order: bool) -> list[Sheet]:
             cells = order[starts[numbers, None] + np.arange(len(row))]
             point[done : done + len(numbers), _places(row, draft.channels)] = cells
             done += len(numbers)
-        return Sheet(draft.channels, baseline[starts[[n for _, numbers in draft.runs for n in numbers]]], point)
+        own = example[list(draft.channels)]
+        return Sheet(
+            int(points.instrument[own[0]]), tuple(zip(wave[own].tolist(), band[own].tolist(), strict=True)), point
+        )
 
     return [sheet(draft) for draft in drafts]
+
+
+def share_channels(sheets: Sequence[Sheet]) -> list[Sheet]:
+    """Widen each sheet to another's channels where those hold its own, so that an instrument keeps one INSNAME."""
+    widest = sorted(dict.fromkeys(sheet.spectrum for sheet in sheets), key=lambda spectrum: -len(spectrum[1]))
+
+    def widened(sheet: Sheet) -> Sheet:
+        width = len(sheet.channels)
+        for instrument, channels in widest[:_MANY_TABLES]:
+            if instrument == sheet.instrument and width < len(channels) <= _MAX_CELLS_PER_POINT * width:
+                places = _places(sheet.channels, channels)
+                if len(places) == width:
+                    point = np.full((len(sheet.point), len(channels)), -1)
+                    point[:, places] = sheet.point
+                    return Sheet(instrument, channels, point)
+        return sheet
+
+    return list(map(widened, sheets))
+
+
+def _numbered(*columns: np.ndarray) -> Indices:
+    """A number for each distinct combination of values, rising with the first column, then the second, and so on."""
+    order = np.lexsort(columns[::-1])
+    differs = np.logical_or.reduce([column[order][1:] != column[order][:-1] for column in columns])
+    number = np.empty(len(order), np.int64)
+    number[order] = np.concatenate([[0], np.cumsum(differs)])
+    return number
 
 
 def _draft(rows: Sequence[Channels], order: Iterable[int]) -> list[_Draft]:
@@ -92,7 +167,7 @@ def _joined(channels: Channels, row: Channels) -> Channels:
     return ()
 
 
-def _places(row: Channels, channels: Channels) -> list[int]:
+def _places(row: Sequence[Any], channels: Sequence[Any]) -> list[int]:
     """Where the row's wavelengths fall among the channels, for as long as they come in the same order."""
     places: list[int] = []
     for place, wave in enumerate(channels):

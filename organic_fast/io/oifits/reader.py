@@ -2,45 +2,45 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
 
 from ...errors import InputError
 from ...files import PathLike, as_path
-from ...physics.measurements import Measurements
+from ...physics.measurements import UNKNOWN, Measurements
 from ...physics.observations import MAX_POINTS, Observations
+from ...physics.provenance import Provenance
+from ...physics.selecting import Names, Ranges, wavelength_ranges
+from ...physics.units import Mask
 from ..fitsfile import open_fits, parsing
 from ..sources import Source, find_files
-from .repeats import without_repeats
-from .selection import Insname, Selection, Wavelength, select, wavelength_range
-from .tables import CP, V2, Mask, Observable, Table, read_tables
+from .selection import Selection, select
+from .standard import CP, KINDS, V2
+from .table import Table
+from .tables import read_tables
 
 MAX_BYTES = 1 << 30
 
 
-def read_oifits(
-    source: Source, target: str | None = None, insname: Insname = None, wavelength: Wavelength = None
-) -> Observations:
-    """The usable V2 and closure phases of one target, from a path, a glob, a folder or a list of them.
+def read_oifits(source: Source, target: Names = None, insname: Names = None, wavelength: Ranges = None) -> Observations:
+    """The usable points of one target, from a path, a glob, a folder or a list of them.
 
-    `target` is needed where the files hold several. `insname` is one INSNAME or several, or their beginnings.
-    `wavelength` is an inclusive (min, max) in metres. Points come in the order of file, table, row and channel.
+    `target` is needed where the files hold several: any name of the star, or a list of exactly the names to take.
+    `insname` is one INSNAME or several, or their beginnings. `wavelength` is an inclusive (min, max) in metres, or a
+    list of them. Points come in the order of file, table, row and channel.
     """
-    wavelength_range(wavelength)
+    wavelength_ranges(wavelength)
     by_file = {path: _read_file(path, named) for path, named in find_files(source).items()}
     tables = [table for found in by_file.values() for table in found]
     if unused := [str(path) for path, found in by_file.items() if not found]:
         listing = ", ".join(unused[:5]) + (f" and {len(unused) - 5} more" if len(unused) > 5 else "")
         if not tables:
-            raise InputError(f"No usable points: there are no OI_VIS2 or OI_T3 data in {listing}.")
-        warnings.warn(f"Left out for having no OI_VIS2 or OI_T3 data: {listing}.", stacklevel=2)
-    selection = without_repeats(by_file.values(), select(tables, target, insname, wavelength))
-    used = {table for table, mask in zip(tables, selection.masks, strict=True) if mask.any()}
-    files = tuple(str(path) for path, found in by_file.items() if used.intersection(found))
-    return gather(tables, replace(selection, provenance=replace(selection.provenance, files=files)))
+            raise InputError(f"No usable points: there are no OI_VIS2, OI_T3 or OI_VIS data in {listing}.")
+        warnings.warn(f"Left out for having no OIFITS data: {listing}.", stacklevel=2)
+    return gather(tables, select(tables, target, insname, wavelength))
 
 
 def open_oifits(path: PathLike) -> fits.HDUList:
@@ -49,12 +49,15 @@ def open_oifits(path: PathLike) -> fits.HDUList:
 
 
 def gather(tables: Sequence[Table], selection: Selection) -> Observations:
-    count = sum(map(np.count_nonzero, selection.masks))
-    if count > MAX_POINTS:
+    pairs = [(table, mask) for table, mask in zip(tables, selection.masks, strict=True) if mask.any()]
+    chosen = {kind: [pair for pair in pairs if pair[0].observable is kind] for kind in KINDS}
+    counts = {kind: sum(np.count_nonzero(mask) for _, mask in found) for kind, found in chosen.items()}
+    if (count := max(counts[V2] + counts[CP], *counts.values())) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Select a wavelength range.")
-    chosen = list(zip(tables, selection.masks, strict=True))
-    v2, cp = (_flatten(kind, [pair for pair in chosen if pair[0].observable is kind]) for kind in (V2, CP))
-    return Observations(v2, cp, selection.provenance)
+    points: dict[str, Any] = {
+        kind.name: _flatten(found, selection.provenance) for kind, found in chosen.items() if found
+    }
+    return Observations(provenance=selection.provenance, **points)
 
 
 def _read_file(path: Path, named: bool) -> list[Table]:
@@ -66,18 +69,31 @@ def _read_file(path: Path, named: bool) -> list[Table]:
         return read_tables(hdus, str(path))
 
 
-def _flatten(observable: Observable, chosen: Sequence[tuple[Table, Mask]]) -> Measurements:
-    count = sum(np.count_nonzero(mask) for _, mask in chosen)
-    value, error, wave = np.empty((3, count))
-    uv, block = np.empty((count, *observable.uv_shape)), np.empty(count, dtype=np.int64)
-    start = blocks = 0
+def _flatten(chosen: Sequence[tuple[Table, Mask]], origin: Provenance) -> Measurements:
+    files, instruments, stations = (
+        {name: number for number, name in enumerate(names)}
+        for names in (origin.files, origin.instruments, origin.stations)
+    )
+    parts, blocks = [], 0
     for table, mask in chosen:
-        per_row = mask.sum(axis=1)
-        part = slice(start, start + per_row.sum())
-        value[part], error[part], wave[part] = table.value[mask], table.error[mask], table.wave[mask]
-        uv[part] = (np.repeat(table.baselines, per_row, axis=0).T / wave[part]).T
-        block[part] = np.repeat(blocks + np.cumsum(per_row > 0) - 1, per_row)
-        start, blocks = part.stop, blocks + int(np.count_nonzero(per_row))
-    value *= observable.unit
-    error *= observable.unit
-    return Measurements.of(value, error, uv, wave, block)
+        row, channel = np.nonzero(mask)
+        numbers = np.array([*(stations.get(station, UNKNOWN) for station in table.stations), UNKNOWN], np.int32)
+        wave, block = table.channels[channel], blocks + np.cumsum(mask.any(axis=1)) - 1
+        value, error = (cells[mask].astype(np.float64) * table.observable.unit for cells in (table.value, table.error))
+        part = Measurements.of(
+            value,
+            error,
+            (table.baselines.take(row, axis=0).T / wave).T,
+            wave,
+            block[row],
+            band=table.band[channel],
+            mjd=table.mjd[row],
+            stations=numbers[table.row_stations].take(row, axis=0),
+            instrument=instruments[table.insname],
+            file=files[table.file],
+            order=table.order,
+            correlated=table.correlated,
+        )
+        parts.append(part)
+        blocks = block[-1] + 1
+    return Measurements.joined(parts)

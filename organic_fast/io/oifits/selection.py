@@ -1,27 +1,40 @@
-"""Choosing points by target, instrument and wavelength, and counting what is left out."""
+"""Choosing the points of tables by target, instrument and wavelength, and counting what is left out."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import InputError, check_wavelength
-from ...physics.observations import Provenance
-from .tables import CP, V2, Mask, Table
-from .targets import Entry, Target, merge_entries
+from ...errors import InputError
+from ...physics.measurements import ABSOLUTE
+from ...physics.provenance import Provenance
+from ...physics.selecting import (
+    OTHER_INSTRUMENTS,
+    OTHER_WAVELENGTHS,
+    TOO_FEW_CHANNELS,
+    Names,
+    Ranges,
+    listed_names,
+    match_instruments,
+    says_something,
+    wavelength_ranges,
+    within,
+)
+from ...physics.units import Mask
+from .repeats import drop_repeats
+from .standard import CP, FLUX, V2
+from .table import Table
+from .targets import Entry, Target, ambiguities, merge_entries
 
-Insname = str | Iterable[str] | None
-Wavelength = Sequence[float | None] | None
-
-_ROUNDING = 5e-7  # relative: a float32 wavelength against the same printed to seven digits
+_FAR_APART = 3600.0  # arcsec: more than precession and proper motion explain
 
 
 class SeveralTargets(InputError):
     """The data hold more than one star, and none was chosen."""
 
     choices: Sequence[tuple[Target, int, int]] = ()  # each with its usable V2 and closure phases
+    causes: Sequence[str] = ()  # why some that might be one star are not taken so
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,84 +44,89 @@ class Selection:
 
 
 def select(
-    tables: Sequence[Table], target: str | None = None, insname: Insname = None, wavelength: Wavelength = None
+    tables: Sequence[Table], target: Names = None, insname: Names = None, wavelength: Ranges = None
 ) -> Selection:
-    low, high = wavelength_range(wavelength)
-    instruments = _choose_instruments(tables, insname)
+    bounds = wavelength_ranges(wavelength)
+    instruments = match_instruments(list(dict.fromkeys(table.insname for table in tables)), insname)
     star = _choose_target(tables, target, instruments)
-    dropped: dict[object, Counter[str]] = {V2: Counter(), CP: Counter()}
-    masks = []
+    dropped: dict[str, Counter[str]] = defaultdict(Counter)
+    masks: list[Mask] = []
+    notes: list[str] = []
+
+    def drop(table: Table, mask: Mask, reason: str, applies: Mask) -> None:
+        if count := np.count_nonzero(mask & applies):
+            dropped[table.observable.name][reason] += int(count)
+            mask &= ~applies
+
     for table in tables:
-        mask = np.repeat(_rows(table, star), len(table.channels), axis=1)
-        reasons: dict[str, Mask] = {
-            "from other instruments": np.array(table.insname not in instruments),
-            "outside the wavelength range": (table.channels < low) | (table.channels > high),
-            **table.faults(),
-        }
-        for reason, applies in reasons.items():
-            if count := np.count_nonzero(mask & applies):
-                dropped[table.observable][reason] += int(count)
-                mask &= ~applies
-        masks.append(mask)
+        masks.append(mask := np.repeat(_rows(table, star), len(table.channels), axis=1))
+        drop(table, mask, OTHER_INSTRUMENTS, np.array(table.insname not in instruments))
+        drop(table, mask, OTHER_WAVELENGTHS, ~within(table.channels, bounds) & np.isfinite(table.channels))
+        notes += table.notes if mask.any() else ()
+        for reason, applies in table.faults.items():
+            drop(table, mask, reason, applies)
+    for repeat in drop_repeats(tables, masks):
+        dropped[repeat.table.observable.name][repeat.reason] += repeat.count
+        notes += repeat.notes
+    for table, mask in zip(tables, masks, strict=True):
+        if table.order != ABSOLUTE:
+            drop(table, mask, TOO_FEW_CHANNELS, ~says_something(mask.sum(axis=1, keepdims=True), table.order))
 
-    used = tuple(dict.fromkeys(table.insname for table, mask in zip(tables, masks, strict=True) if mask.any()))
-    if not used:
-        raise InputError(_nothing_left(star, dropped[V2] + dropped[CP], tables))
+    used = [(table, rows) for table, mask in zip(tables, masks, strict=True) if (rows := mask.any(axis=1)).any()]
+    if all(table.observable is FLUX for table, _ in used):
+        raise InputError(
+            " ".join([_nothing_left(star, sum(dropped.values(), Counter()), tables), *dict.fromkeys(notes)])
+        )
+    if star.spread > _FAR_APART:
+        notes.append(
+            f"The positions given for {star} are up to {star.spread / 3600:.1f} degrees apart. Check it is one star."
+        )
+    stations = (t.stations[n] for t, rows in used if t.stations for n in np.unique(t.row_stations[rows]))
     ra, dec = star.position or (None, None)
-    return Selection(masks, Provenance(star.names[0], star.names[1:], ra, dec, (), used, *map(dict, dropped.values())))
-
-
-def wavelength_range(wavelength: Wavelength) -> tuple[float, float]:
-    """The bounds in metres, widened by the rounding of float32. `None` leaves an end open."""
-    if wavelength is None:
-        return 0.0, math.inf
-    if np.array(wavelength, dtype=object).shape != (2,):
-        raise InputError(f"wavelength must be (min, max) in metres, not {wavelength!r}.")
-    low, high = (
-        unset if end is None or end == unset else check_wavelength(end)
-        for end, unset in zip(wavelength, (0.0, math.inf), strict=True)
+    origin = Provenance(
+        star.names[0],
+        star.names[1:],
+        ra,
+        dec,
+        files=tuple(dict.fromkeys(table.file for table, _ in used)),
+        instruments=tuple(dict.fromkeys(table.insname for table, _ in used)),
+        stations=tuple(dict.fromkeys(stations)),
+        notes=tuple(dict.fromkeys(notes)),
     )
-    if low > high:
-        raise InputError(f"wavelength must be (min, max), but {low:g} is above {high:g}.")
-    return low * (1 - _ROUNDING), high * (1 + _ROUNDING)
+    return Selection(masks, origin.dropping(dropped))
 
 
-def _choose_instruments(tables: Sequence[Table], insname: Insname) -> set[str]:
-    present = list(dict.fromkeys(table.insname for table in tables))
-    if insname is None:
-        return set(present)
-    chosen: set[str] = set()
-    for wanted in insname if isinstance(insname, Iterable) and not isinstance(insname, str) else [insname]:
-        start = str(wanted).strip().casefold()
-        # PIONIER's names carry each night's wavelengths, so the start of a name will do.
-        matches = [name for name in present if name.casefold().startswith(start)]
-        if not matches:
-            raise InputError(f"No instrument is named {wanted!r}. The data hold {', '.join(map(repr, present))}.")
-        chosen.update([name for name in matches if name.casefold() == start] or matches)
-    if not chosen:
-        raise InputError("insname is an empty list. Name an instrument, or pass None for all of them.")
-    return chosen
-
-
-def _choose_target(tables: Sequence[Table], name: str | None, instruments: set[str]) -> Target:
+def _choose_target(tables: Sequence[Table], wanted: Names, instruments: set[str]) -> Target:
     rows: Counter[Entry] = Counter()
     for table in tables:
         for entry, count in zip(table.entries, np.bincount(table.row_entry), strict=True):
             rows[entry] += int(count)
     chosen = [table for table in tables if table.insname in instruments]
-    observed = {entry for table in chosen for entry in table.entries}
+    with_fringes = [table for table in chosen if table.observable is not FLUX] or chosen
+    observed = {entry for table in with_fringes for entry in table.entries}
     stars = [star for star in merge_entries(rows) if observed.intersection(star.entries)]
-    listing = ", ".join(map(str, stars))
-    if name is not None:
-        for star in stars:
-            if star.is_named(str(name)):
-                return star
-        raise InputError(f"There are no data on a target named {name!r}. The choices are {listing}.")
-    if len(stars) > 1:
-        error = SeveralTargets(f"The data hold {len(stars)} targets. Choose one with target= (--target): {listing}.")
-        error.choices = [(star, *_usable_counts(chosen, star)) for star in stars]
+
+    def only(found: list[Target]) -> Target:
+        if len(found) == 1:
+            return found[0]
+        causes, listing = ambiguities(found), ", ".join(map(str, found))
+        message = f"The data hold {len(found)} targets. Choose one with target= (--target): {listing}."
+        error = SeveralTargets(" ".join([message, *causes]))
+        error.choices, error.causes = [(star, *_usable_counts(chosen, star)) for star in found], causes
         raise error
-    return stars[0]
+
+    def named(name: str) -> Target:
+        if found := [star for star in stars if star.is_named(name)]:
+            return only(found)
+        listing = ", ".join(map(str, stars))
+        raise InputError(f"There are no data on a target named {name!r}. The choices are {listing}.")
+
+    if wanted is None:
+        return only(stars)
+    names = listed_names("target", wanted)
+    if not isinstance(wanted, list | tuple | set | np.ndarray):
+        return named(names[0])
+    return Target.of(dict.fromkeys(e for name in names for e in named(name).entries if e.is_named(name)), rows)
 
 
 def _rows(table: Table, star: Target) -> Mask:
@@ -125,8 +143,9 @@ def _usable_counts(tables: Sequence[Table], star: Target) -> tuple[int, int]:
 
 
 def _nothing_left(star: Target, dropped: Counter[str], tables: Sequence[Table]) -> str:
-    message = f"No usable points are left for {star}: {', '.join(f'{n} {reason}' for reason, n in dropped.items())}."
-    if "outside the wavelength range" in dropped:
+    reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items()) or "there are only spectra"
+    message = f"No usable points are left for {star}: {reasons}."
+    if OTHER_WAVELENGTHS in dropped:
         wave = np.concatenate([table.channels for table in tables if _rows(table, star).any()])
         message += f" Its data run from {np.nanmin(wave):.7g} to {np.nanmax(wave):.7g} m."
     return message

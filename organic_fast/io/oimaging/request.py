@@ -5,13 +5,13 @@ from pathlib import Path
 
 from astropy.io import fits
 
-from ...errors import InputError
+from ...errors import LONGEST_WAVE, InputError
 from ...physics.observations import Observations
 from ...physics.sparco import SPARCO
 from ..cards import decode_text
 from ..fitsfile import parsing
 from ..oifits import Selection, SeveralTargets, Table, gather, open_oifits, read_tables, select
-from ..oifits.tables import CP, LONGEST_WAVE, V2
+from ..oifits.standard import CP, V2
 from .parameters import INPUT, Parameters
 from .stars import read_stars
 
@@ -40,7 +40,7 @@ def read_request(path: Path) -> Request:
             raise InputError(f"{path} has no {INPUT} table. For plain OIFITS, use `organic-fast reconstruct`.")
         parameters = Parameters(hdus[INPUT].header)
         start = _start_image(hdus, parameters)
-    tables = read_tables(hdus, str(path))
+    tables = read_tables(hdus, str(path), (V2, CP))
     chosen = _wanted(tables, parameters)
     selection = _select(chosen, parameters)
     data = gather(chosen, selection)

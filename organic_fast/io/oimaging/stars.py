@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.constants import Boltzmann, Planck, speed_of_light
 
-from ...errors import InputError
+from ...errors import LONGEST_WAVE, InputError
 from ...physics.sparco import NO_STAR, SPARCO
 from ...physics.units import Array
-from ..oifits.tables import LONGEST_WAVE
 from .parameters import Parameters
 
 _SLOTS = ("star", "sec", "bkg")  # the endings of our parameters' names

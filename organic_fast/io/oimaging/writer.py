@@ -13,7 +13,7 @@ from ...files import atomic
 from ...physics.units import Array
 from ..cards import encode_text
 from ..fitsfile import parsing
-from ..oifits.tables import CP, V2
+from ..oifits.standard import CP, V2
 from .canvas import WCS_KEY, Canvas
 from .parameters import INPUT, OUTPUT
 from .request import Request

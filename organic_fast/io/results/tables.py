@@ -9,7 +9,9 @@ import numpy as np
 from astropy.io import fits
 
 from ...physics.measurements import Measurements
-from ...physics.observations import Observations, Provenance
+from ...physics.observables import OBSERVABLES
+from ...physics.observations import Observations
+from ...physics.provenance import Provenance, Station
 
 
 def table_hdu(name: str, columns: Mapping[str, np.ndarray], units: Mapping[str, str] | None = None) -> fits.BinTableHDU:
@@ -53,18 +55,24 @@ def _frozen(value: Any) -> Any:
 
 
 def observation_hdus(data: Observations) -> list[fits.BinTableHDU]:
-    """The extensions V2, CP and PROVENANCE."""
-    units = {"uv": "rad-1", "wave": "m"}
+    """An extension for each observable that has points (V2, CP and so on), and PROVENANCE, which also holds `use`."""
+    units, phases = {"uv": "rad-1", "wave": "m", "band": "m", "mjd": "d"}, {"value": "rad", "error": "rad"}
     return [
-        table_hdu("V2", plain(data.v2), units),
-        table_hdu("CP", plain(data.cp), units | {"value": "rad", "error": "rad"}),
-        record_hdu("PROVENANCE", data.provenance),
+        *(
+            table_hdu(name.upper(), plain(points), units | (phases if OBSERVABLES[name].is_phase else {}))
+            for name, points in data.held.items()
+        ),
+        record_hdu("PROVENANCE", {**plain(data.provenance), "use": data.use}),
     ]
 
 
 def read_observations(hdus: fits.HDUList) -> Observations:
-    v2, cp = (
-        Measurements.of(**{column: native(hdus[name].data[column]) for column in hdus[name].data.names})
-        for name in ("V2", "CP")
-    )
-    return Observations(v2, cp, Provenance(**read_record(hdus["PROVENANCE"])))
+    """Format 1 has only V2 and closure phases, without dates, stations or bandwidths, which come back as unknown."""
+    tables = {name: hdus[name.upper()].data for name in OBSERVABLES if name.upper() in hdus}
+    points: dict[str, Any] = {
+        name: Measurements.of(**{column: native(table[column]) for column in table.names})
+        for name, table in tables.items()
+    }
+    record = read_record(hdus["PROVENANCE"])
+    use, stations = record.pop("use", None), tuple(Station(**station) for station in record.pop("stations", ()))
+    return Observations(provenance=Provenance(**record, stations=stations), use=use, **points)

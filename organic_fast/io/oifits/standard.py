@@ -1,0 +1,44 @@
+"""Where the OIFITS standard keeps each observable (Duvert, Young and Hummel 2017), and our marks in files we write."""
+
+import math
+from dataclasses import dataclass
+
+from ...physics.observables import OBSERVABLES, Observable
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str  # in OBSERVABLES
+    extname: str
+    value: str
+    error: str
+    coordinates: tuple[str, ...]
+
+    @property
+    def physics(self) -> Observable:
+        return OBSERVABLES[self.name]
+
+    @property
+    def unit(self) -> float:
+        """Ours per the file's."""
+        return math.pi / 180 if self.physics.is_phase else 1.0
+
+
+_BASELINE, _TRIANGLE = ("UCOORD", "VCOORD"), ("U1COORD", "V1COORD", "U2COORD", "V2COORD")
+KINDS = V2, CP, T3AMP, VISAMP, VISPHI, FLUX = (
+    Kind("v2", "OI_VIS2", "VIS2DATA", "VIS2ERR", _BASELINE),
+    Kind("cp", "OI_T3", "T3PHI", "T3PHIERR", _TRIANGLE),
+    Kind("t3amp", "OI_T3", "T3AMP", "T3AMPERR", _TRIANGLE),
+    Kind("visamp", "OI_VIS", "VISAMP", "VISAMPERR", _BASELINE),
+    Kind("visphi", "OI_VIS", "VISPHI", "VISPHIERR", _BASELINE),
+    Kind("flux", "OI_FLUX", "FLUXDATA", "FLUXERR", ()),
+)
+
+# The standard requires stations, dates and bandwidths. Where they are not known, the writer puts placeholders, which
+# the reader knows by these marks.
+PROGRAM = "organic_fast"
+NO_NAME = "UNKNOWN"
+NO_DATE = "2000-01-01"
+NO_BAND = 1e-6  # of the wavelength; PMOIRED divides by EFF_BAND, so it cannot be zero
+DATED_KEY = "NS_DATED"
+FLUX_ORDER_KEY = "NS_ORDER"
