@@ -21,7 +21,7 @@ _FAR_OUT = 5.0  # sigma
 
 
 def aligned(rows: Mapping[str, str]) -> str:
-    return "\n".join(f"{name + ':':15} {text}" for name, text in rows.items() if text)
+    return "\n".join(f"{name + ':':18} {text}" for name, text in rows.items() if text)
 
 
 def overview(data: "Observations") -> str:

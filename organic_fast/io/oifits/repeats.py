@@ -131,7 +131,7 @@ def _place(table: Table, rows: Indices) -> Array:
 def _whole_exposures(table: Table, rows: Indices) -> bool:
     """Simulators observe with several configurations at once, which share a few baselines and no noise."""
     at_those_times = np.isin(table.mjd, table.mjd[rows]) & table.usable.any(axis=1)
-    return len(np.unique(rows)) > 0.75 * np.count_nonzero(at_those_times)
+    return len(np.unique(rows)) > 0.75 * int(np.count_nonzero(at_those_times))
 
 
 def _names(table: Table) -> np.ndarray:
