@@ -33,6 +33,7 @@ _HOMES = {
     "import_keras": "prior.keras",
     "load": "io.results",
     "load_bootstrap": "api.bootstrap",
+    "misplaced": "analysis.metrics",
     "mse": "analysis.metrics",
     "ncc": "analysis.metrics",
     "oimaging": "api.oimaging",
@@ -49,6 +50,7 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from .analysis.bootstrap.errors import Errors as Errors
     from .analysis.grid import Grid as Grid
+    from .analysis.metrics import misplaced as misplaced
     from .analysis.metrics import mse as mse
     from .analysis.metrics import ncc as ncc
     from .analysis.simulation import simulate as simulate
