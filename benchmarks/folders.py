@@ -17,7 +17,7 @@ def _stem(path: Path) -> str:
 
 
 def _settings(path: Path) -> tuple[of.SPARCO, float | None]:
-    """From X.json, or else the folder's star.json: SPARCO's values and, if wanted, the `ps` to image at."""
+    """From X.json, or else the folder's star.json: SPARCO's values and, if wanted, the `ps` to compare at."""
     files = [file for name in (_stem(path), "star") if (file := path.with_name(f"{name}.json")).exists()]
     if not files:
         raise of.InputError(f'{path} needs its stars in {_stem(path)}.json or star.json, such as {{"fstar": 0.6}}.')
@@ -51,7 +51,7 @@ def folder_cases(folder: Path) -> list[Case]:
         pixels = of.regrid(truth.pixels, truth.ps, NPIX, ps)
         if not pixels.sum() > 0:
             raise of.InputError(f"{files[name + _TRUTH]} has no flux within the field of {NPIX * ps:.3g} mas.")
-        cases.append(Case(f"{folder.resolve().name}/{name}", pixels, data, star, ps))
+        cases.append(Case(f"{folder.resolve().name}/{name}", pixels, data, star, ps, truth))
     if not cases:
         raise of.InputError(f"{folder} holds truths, but no OIFITS files.")
     return cases

@@ -1,14 +1,4 @@
-"""One cell of the matrix: an imager on a case, in a process of its own, scored against the truth."""
-
-import json
-import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+"""The cells of the matrix: an imager's answer on a case, scored against the truth."""
 
 import numpy as np
 from truths import Case
@@ -16,34 +6,50 @@ from truths import Case
 import organic_fast as of
 from organic_fast.engine.combine import align, half_turn_is_free, origin_is_free
 
-HERE = Path(__file__).parent
+from .answers import Imager, ImagerError, answer
+from .exchange import Candidate
+from .picks import Row
 
 
-@dataclass(frozen=True)
-class Imager:
-    name: str
-    script: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    python: Path = Path(sys.executable)
+def run_cells(imager: Imager, case: Case) -> list[tuple[Row, np.ndarray | None]]:
+    """For each of the imager's picks, a row of figures and the image. An imager that fails gives rows that say why."""
+    labels = {name: {"case": case.name, "imager": name} for name in imager.picks}
+    try:
+        offered, costs = answer(imager, case)
+        candidates = [each for each in offered if np.isfinite(each.image).all() and each.image.sum() > 0]
+        if not candidates:
+            raise ImagerError("the image is empty or not finite")
+        rows, cells = [_figures(each, case) for each in candidates], []
+    except (ImagerError, of.InputError) as error:
+        return [(label | {"failure": str(error)}, None) for label in labels.values()]
+    for name, pick in imager.picks.items():
+        row = pick(rows)
+        image = _on_truths_pixels(candidates[rows.index(row)], case)
+        scores = {"NCC": of.ncc(image, case.truth), "MSE": of.mse(image, case.truth)}
+        cells.append((labels[name] | dict.fromkeys(("misplaced", "chi2")) | costs | scores | row, image))
+    return cells
 
 
-def run_cell(imager: Imager, case: Case) -> tuple[dict[str, Any], np.ndarray | None]:
-    """The row of figures, and the image. An imager that fails gives a row that says why."""
-    row: dict[str, Any] = {"case": case.name, "imager": imager.name}
-    with tempfile.TemporaryDirectory() as scratch:
-        path, answer = Path(scratch, "data.fits"), Path(scratch, "answer.npz")
-        of.write_oifits(case.data, path)
-        request = {"path": str(path), "star": asdict(case.star), "npix": len(case.truth), "ps": case.ps}
-        command = [imager.python, HERE / imager.script, json.dumps(request | dict(imager.options)), answer]
-        environment = os.environ | {"PYTHONPATH": str(HERE.parents[1] / "examples")}
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            return row | {"failure": (done.stderr.splitlines() or [f"exit status {done.returncode}"])[-1]}, None
-        with np.load(answer) as found:
-            image, seconds, megabytes = found["image"].astype(np.float32), found["seconds"], found["megabytes"]
-    if not (np.isfinite(image).all() and image.sum() > 0):
-        return row | {"failure": "the image is empty or not finite"}, None
-    chi2 = of.Likelihood(case.data, case.star, len(image), case.ps).value_and_gradient(image)[0]
-    align(image[None], case.truth, shift=origin_is_free(case.star), turn=half_turn_is_free(case.data, case.star))
-    scores = {"NCC": of.ncc(image, case.truth), "MSE": of.mse(image, case.truth), "chi2": float(chi2)}
-    return row | scores | {"seconds": float(seconds), "MB": float(megabytes)}, image
+def _figures(candidate: Candidate, case: Case) -> Row:
+    image, ps, data = candidate.image.astype(np.float64), candidate.ps, case.data
+    truth, truth_ps = case.original or (case.truth, case.ps)
+    views = [image]
+    if half_turn_is_free(data, case.star):
+        views.append(of.regrid(image, ps, len(image) | 1, ps)[::-1, ::-1])  # an odd size has the origin in the middle
+    floats = origin_is_free(case.star)
+    return {
+        "misplaced": min(of.misplaced(v, truth, ps, data.resolution, truth_ps=truth_ps, align=floats) for v in views),
+        "chi2": float(of.Likelihood(data, case.star, len(image), ps).value_and_gradient(image)[0]),
+        "own chi2": candidate.chi2,
+        "ps": ps,
+        **candidate.settings,
+    }
+
+
+def _on_truths_pixels(candidate: Candidate, case: Case) -> np.ndarray:
+    """It is aligned in a field three times as wide, so that a source drawn off centre is not cut."""
+    npix = len(case.truth)
+    wide = of.regrid(candidate.image, candidate.ps, 3 * npix, case.ps).astype(np.float32)
+    free = {"shift": origin_is_free(case.star), "turn": half_turn_is_free(case.data, case.star)}
+    align(wide[None], np.pad(case.truth, npix), **free)
+    return wide[npix:-npix, npix:-npix]

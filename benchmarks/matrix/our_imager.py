@@ -1,17 +1,15 @@
-"""organic_fast, for the suite."""
+"""organic_fast, for the suite. It chooses its own pixels."""
 
 from typing import Any
 
-import numpy as np
-from exchange import serve
+from exchange import Candidate, serve
 
 from organic_fast import SPARCO, read_oifits, reconstruct
 
 
-def image(path: str, star: dict[str, float], npix: int, ps: float, **options: Any) -> np.ndarray:
-    result = reconstruct(read_oifits(path), SPARCO(**star), ps=ps, progress=False, **options)
-    assert len(result.image) == npix, f"The suite's truths have {npix} pixels, so the prior must too."
-    return result.image
+def image(path: str, star: dict[str, float], **options: Any) -> list[Candidate]:
+    result = reconstruct(read_oifits(path), SPARCO(**star), progress=False, **options)
+    return [Candidate(result.image, result.ps, chi2=float(result.fdata))]
 
 
 if __name__ == "__main__":

@@ -14,7 +14,14 @@ from organic_fast.io.plots.training import MAX_COLUMNS
 from .record import TRUTH, Record
 from .summary import against_others, medians
 
-_LABELS = {"NCC": "1 - NCC", "MSE": "MSE", "chi2": "Reduced chi2", "seconds": "Seconds", "MB": "Peak memory (MB)"}
+_LABELS = {
+    "misplaced": "Misplaced flux",
+    "NCC": "1 - NCC",
+    "MSE": "MSE",
+    "chi2": "Reduced chi2",
+    "CPU seconds": "CPU seconds",
+    "MB": "Peak memory (MB)",
+}
 _MARKERS = "osD^vPX*"
 
 
@@ -25,14 +32,14 @@ def _cases(record: Record) -> list[str]:
 def chart(record: Record) -> Figure:
     """A panel for each figure, a line for each case, and a mark for each imager. Left is better, but for chi2."""
     cases = _cases(record)
-    figure = Figure((13, 1.4 + 0.28 * len(cases)), 110, layout="constrained")
+    figure = Figure((15, 1.4 + 0.28 * len(cases)), 110, layout="constrained")
     panels = figure.subplots(1, len(_LABELS), sharey=True)
     for axes, (name, label) in zip(panels, _LABELS.items(), strict=True):
         for number, imager in enumerate(record.imagers):
-            rows = record.scored(imager)
+            rows = {case: row for case, row in record.scored(imager).items() if name in row}
             values = [1 - row[name] if name == "NCC" else row[name] for row in rows.values()]
             axes.plot(values, [cases.index(case) for case in rows], _MARKERS[number % len(_MARKERS)], alpha=0.8)
-        axes.set(xscale="log" if name not in ("chi2", "MB") else "linear", xlabel=label)
+        axes.set(xscale="log" if name != "MB" else "linear", xlabel=label)
         axes.grid(axis="y", color="0.9")
     panels[0].set_yticks(range(len(cases)), [printable(case, 30) for case in cases], **LITERAL)
     panels[0].invert_yaxis()
@@ -45,10 +52,10 @@ def chart(record: Record) -> Figure:
 
 
 def gallery(record: Record, cases: list[str]) -> Figure:
-    """The middle of each image, in a column for each case. A cell that was not run is black."""
+    """The images, in a column for each case. A cell that was not run is black."""
     blank = np.zeros_like(record.images[cases[0], TRUTH])
     rows = {name: [record.images.get((case, name), blank) for case in cases] for name in (TRUTH, *record.imagers)}
-    return sample_sheet({name: np.array(images)[:, 24:-24, 24:-24] for name, images in rows.items()})
+    return sample_sheet({name: np.array(images) for name, images in rows.items()})
 
 
 def write_report(record: Record) -> Path:

@@ -13,9 +13,11 @@ import organic_fast as of
 from organic_fast.analysis.bootstrap.store import digest
 from organic_fast.files import atomic
 
-FORMAT_VERSION = 1
+from .answers import star_values
+from .picks import Row
+
+FORMAT_VERSION = 2  # rows of version 1 lack misplaced flux, CPU seconds and what the imager chose
 TRUTH = "truth"
-Row = dict[str, Any]
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Record:
         return {row["case"]: row for row in self.rows if row["imager"] == imager and "failure" not in row}
 
     def admit(self, case: Case) -> None:
-        data, star = case.data, np.array([*case.star.values(), case.ps])
+        data, star = case.data, np.array([*star_values(case.star).values(), case.ps])
         identity = digest(data.v2.value, data.cp.value, data.v2.error, data.cp.error, star, case.truth)
         if self.cases.setdefault(case.name, identity) != identity:
             raise of.InputError(f"{self.path} holds another case named {case.name!r}. Choose another --out.")

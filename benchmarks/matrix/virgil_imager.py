@@ -1,13 +1,13 @@
 """The rival virgil-astro, in its own environment: a Gaussian-process prior whose two settings maximise the evidence.
 
-It gets what we get, the stars and the pixels. Its manual tries every point of the grid below; this climbs the grid from
+It is given the stars and the pixels. Its manual tries every point of the grid below; this climbs the grid from
 the manual's first guess, which takes fewer fits.
 """
 
 from typing import Any
 
 import numpy as np
-from exchange import serve
+from exchange import Candidate, serve
 from virgil.fields import GaussianField
 from virgil.fitting import fit
 from virgil.imaging import beam, envelope_fwhm, image_priors, log_evidence
@@ -30,7 +30,7 @@ def stars(star: dict[str, float]) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if star[f"f{name}"]}
 
 
-def image(path: str, star: dict[str, float], npix: int, ps: float) -> np.ndarray:
+def image(path: str, star: dict[str, float], npix: int, ps: float) -> list[Candidate]:
     data = OIData(path)
     flux = PowerLaw(1 - star["fstar"] - star["fsec"] - star["fbkg"], star["denv"], star["wave0"])
     axis, unit = (np.arange(npix) - (npix - 1) / 2) * ps, beam(data).minor_mas
@@ -52,7 +52,7 @@ def image(path: str, star: dict[str, float], npix: int, ps: float) -> np.ndarray
         around = [(best[0] + i, best[1] + j) for i, j in ((1, 0), (0, 1), (-1, 0), (0, -1))]
         untried = [p for p in around if p not in fits and 0 <= p[0] < len(SIGMAS) and 0 <= p[1] < len(LENGTHS)]
         if not untried:
-            return np.asarray(fits[best][1].model.env.brightness)[::-1]  # its first row is north
+            return [Candidate(np.asarray(fits[best][1].model.env.brightness)[::-1], ps)]  # its first row is north
         attempt(untried[0], fits[best][1].values)
         best = max(fits, key=lambda point: fits[point][0])
 

@@ -1,9 +1,13 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import suite
 from folders import folder_cases
+from matrix.pages import write_report
+from matrix.record import Record
 from truths import PS, STAR, paper_case
 
 import organic_fast as of
@@ -55,8 +59,11 @@ def test_a_matrix_runs_resumes_and_compares(folder, tmp_path, capsys):
     assert suite.main([*command, "--tv"]) == 0
     ours, rival = json.loads(out.read_text())["rows"]
     (case,) = folder_cases(folder)
-    result = of.reconstruct(case.data, STAR, ps=case.ps, recipe="paper", nrestart=2, epochs=5)
-    assert (ours["NCC"], ours["chi2"]) == pytest.approx((of.ncc(result.image, case.truth), result.fdata), rel=1e-3)
+    result = of.reconstruct(case.data, STAR, recipe="paper", nrestart=2, epochs=5)
+    assert ours["ps"] == pytest.approx(result.ps) != case.ps == rival["ps"]
+    ncc = of.ncc(of.regrid(result.image, result.ps, 128, case.ps), case.truth)
+    misplaced = of.misplaced(result.image, case.original.pixels, result.ps, case.data.resolution, truth_ps=PS / 2)
+    assert (ours["NCC"], ours["misplaced"], ours["chi2"]) == pytest.approx((ncc, misplaced, result.fdata), rel=1e-3)
     assert rival["NCC"] > 0.9 and 20 < rival["MB"] < 2000
     page = out.with_suffix(".md").read_text()
     assert "| total variation | 1 |" in page and "my cases/$C_1" in page
@@ -72,8 +79,26 @@ def test_a_matrix_runs_resumes_and_compares(folder, tmp_path, capsys):
     (second := tmp_path / "second.json").write_text(json.dumps(changed))
     capsys.readouterr()
     assert suite.main(["compare", str(out), str(second)]) == 0
-    assert f"| {ours['imager']} | 1 | 1 | 1 | 4 | 1 | none |" in capsys.readouterr().out
+    assert f"| {ours['imager']} | 1 | 1 | 1 | 1 | 1 | 4 | 1 | none | none |" in capsys.readouterr().out
 
     write_image(np.ones((8, 8)), 1.0, folder / "$C_1_truth.fits", overwrite=True)
     assert suite.main(command) == 1
     assert "another case named" in capsys.readouterr().err
+
+
+def test_results_of_format_version_1_open_and_compare(tmp_path, capsys):
+    stored = shutil.copytree(Path(__file__).parent / "suite_format_1", tmp_path / "stored")
+    old = Record.read(stored / "suite.json")
+    (row,) = old.rows
+    assert of.ncc(old.images[row["case"], row["imager"]], old.images[row["case"], "truth"]) == pytest.approx(row["NCC"])
+    assert f"{row['NCC']:.4g}" in write_report(old).read_text()
+    assert suite.main(["run", "--cases", str(stored / "cases"), "--out", str(tmp_path / "new.json"), *QUICK]) == 0
+    capsys.readouterr()
+    assert suite.main(["compare", str(old.path), str(tmp_path / "new.json")]) == 0
+    assert f"| cases/ring | {row['imager']} | {row['NCC']:.4g} |" in capsys.readouterr().out
+
+
+def test_a_generated_set_is_taken_by_name(monkeypatch):
+    monkeypatch.setitem(suite.SETS, "dev", lambda seed, whole=suite.SETS["dev"]: whole(seed)[:1])
+    (case,) = suite.chosen_cases(["dev"], 0)
+    assert (case.name, case.star.fstar, case.original.pixels.shape) == ("dev/cluster_1", 0, (256, 256))
