@@ -56,30 +56,32 @@ inline Run make_run(const Stepper& stepper, const py::dict& given) {
     run.output = parameters(given["output"], "output", model.shape.output_count());
     run.latent = parameters(given["latent"], "latent", round_up(model.latent, 16));
     run.features = parameters(given["features"], "features", model.shape.features());
-    run.sparco = parameters(given["sparco"], "sparco", SPARCO_SIZE);
+    run.free = Index(py::len(given["mix"])) - 1;
+    require(run.free >= 0, "mix is empty");
+    run.mix = input(given["mix"], "mix", {1 + run.free, 3, geometry.samples()});
+    run.shifts = parameters(given["shifts"], "shifts", round_up(run.free, 16));
+    run.limits = input(given["limits"], "limits", {2, round_up(run.free, 16)});
     if (given.contains("collapse")) run.collapse = input(given["collapse"], "collapse", {2, POLES});
     if (given.contains("sums")) run.sums = output(given["sums"], "sums", {POLES, model.shape.features()});
-    run.disc = input(given["disc"], "disc", {geometry.samples()});
-    run.weights = input(given["weights"], "weights", {geometry.points()});
+    run.loss = make_loss(geometry, given["loss"]);
     run.mu = *input(given["mu"], "mu", {1});
     require(run.mu == 0 || model.discriminator, "mu needs a discriminator");
     return run;
 }
 
 // From a backends.interface.Stage.
-inline Stage make_stage(py::handle given, float max_star_flux) {
+inline Stage make_stage(py::handle given) {
     const auto number = [](py::handle owner, const char* name) { return owner.attr(name).cast<double>(); };
     const py::object rates = given.attr("rates");
     const double beta1 = number(given, "beta1"), beta2 = number(given, "beta2");
     Stage stage{};
     stage.latent = number(rates, "latent"), stage.features = number(rates, "features") + number(rates, "dense");
     stage.convs = number(rates, "convs"), stage.norms = number(rates, "norms"), stage.output = number(rates, "output");
-    const auto sparco = given.attr("sparco_rates")().cast<std::array<float, DBKG + 1>>();
-    std::copy(sparco.begin(), sparco.end(), stage.sparco.begin());
+    stage.shifts = number(rates, "sparco");
     stage.optimiser = {float(beta1), float(1 - beta1), float(beta2), float(1 - beta2), float(number(given, "eps"))};
     stage.own_statistics = given.attr("norm").cast<std::string>() == "image";
     stage.log_data = given.attr("log_data").cast<bool>();
-    stage.latent_penalty = number(given, "latent_penalty"), stage.max_star_flux = max_star_flux;
+    stage.latent_penalty = number(given, "latent_penalty");
     return stage;
 }
 
@@ -103,7 +105,6 @@ inline void bind_networks(py::module_& module) {
                  return new Stepper(model, geometry);
              }),
              py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
-        .def_property_readonly("likelihood", [](Stepper& self) -> Likelihood& { return self.likelihood; })
         .def("render",
              [](Stepper& self, int threads, const py::dict& state, bool own_statistics, py::handle flux) {
                  const Run run = make_run(self, state);
@@ -112,10 +113,10 @@ inline void bind_networks(py::module_& module) {
                  Team team(checked_threads(threads));
                  self.render(team, run, own_statistics, out);
              })
-        .def("advance", [](Stepper& self, int threads, const py::dict& state, py::handle settings, float max_star_flux,
-                           py::handle scales, py::handle masks, py::handle losses) {
+        .def("advance", [](Stepper& self, int threads, const py::dict& state, py::handle settings, py::handle scales,
+                           py::handle masks, py::handle losses) {
             const Run run = make_run(self, state);
-            const Stage stage = make_stage(settings, max_star_flux);
+            const Stage stage = make_stage(settings);
             const Index count = py::len(scales);
             Index mask_size = 0;
             if (run.mu != 0)

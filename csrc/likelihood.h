@@ -1,112 +1,90 @@
-// fdata and its gradient, from the image on. The twin is physics.likelihood.PlainLikelihood.
+// The loss and its gradient, from the image on. The twin is physics.likelihood.PlainLikelihood.
 #pragma once
 
 #include "fourier.h"
 #include "misfit.h"
-#include "sparco.h"
 
 namespace organic {
 
 // All that is fixed by the data and the pixels. Any number of threads may share it.
 struct Geometry {
-    FourierPlan fourier;
+    FourierPlan fourier;  // at (nodes, samples) frequencies
     MisfitPlan misfit;
-    SampleCoordinates coordinates;
+    std::vector<float> nodes;  // the weights that average a sample's nodes
 
-    Index samples() const { return fourier.samples; }
-    Index points() const { return misfit.v2.count + misfit.cp.count; }
+    Index samples() const { return misfit.samples; }
     Index pixels() const { return Index(fourier.npix) * fourier.npix; }
 };
 
+// A mix table is (3, samples): a sample's visibility is row 0 times the image's, plus row 1, plus i times row 2.
 class Likelihood {
   public:
     const Geometry& geometry;
     Fourier fourier;
     Misfit misfit;
-    ComplexList image;  // visibilities of the image, then their gradient
 
     explicit Likelihood(const Geometry& geometry, bool mirrored = false)
         : geometry(geometry),
           fourier(geometry.fourier, mirrored),
           misfit(geometry.misfit),
-          image(geometry.samples()),
-          offset(geometry.samples()),
-          share(offset.re.size()),
-          disc(share.size()) {}
+          nodes(geometry.fourier.samples),
+          image(geometry.samples()) {}
 
-    // `centred` is (samples,): the visibility of the primary's uniform disc.
-    void set_disc(const float* centred) { std::copy_n(centred, geometry.samples(), disc.begin()); }
-
-    void set_stars(Team& team, const float* sparco) {
-        std::copy_n(sparco, SPARCO_SIZE, stars);
-        log_wave0 = std::log(stars[WAVE0] * 1e6);
-        team.each(share.size() / LANES, [&](Index i) {
-            const Components parts = components(i * LANES);
-            offset.set(i * LANES, parts.offset());
-            store(&share[i * LANES], parts.share[Components::IMAGE]);
-        });
-    }
-
-    // Calls take(s, visibilities) at each vector of samples, for the image with its stars.
+    // Calls take(s, visibilities) at each vector of samples. `table` must last until any gradient has been taken.
     template <class Take>
-    void transform(Team& team, const float* flux, Take take) {
-        const Index pixels = geometry.pixels();
-        normalise = 1 / team.total(pixels, [&](Index i) { return load_some(flux + i, pixels - i); });
-        fourier.forward(team, flux, image);
-        team.each(share.size() / LANES, [&](Index i) {
-            image.set(i * LANES, splat(normalise) * image.get(i * LANES));
+    void transform(Team& team, const float* flux, const float* table, Take take) {
+        const Index pixels = geometry.pixels(), samples = geometry.samples();
+        mix = table, normalise = 1 / team.total(pixels, [&](Index i) { return load_some(flux + i, pixels - i); });
+        fourier.forward(team, flux, nodes);
+        team.each(ceil_div(samples, LANES), [&](Index i) {
+            Complex mean{};
+            for (size_t k = 0; k < geometry.nodes.size(); ++k)
+                mean = mean + splat(geometry.nodes[k] * normalise) * nodes.get(k * samples + i * LANES);
+            image.set(i * LANES, mean);
             take(i * LANES, visibility(i * LANES));
         });
     }
 
-    void observe(Team& team, const float* flux) {
-        transform(team, flux, [&](Index s, Complex total) INLINE_LAMBDA { misfit.set(s, total); });
+    // Call `gradient` next, if it is wanted.
+    double evaluate(Team& team, const float* flux, const float* table, const Loss& loss) {
+        transform(team, flux, table, [&](Index s, Complex total) INLINE_LAMBDA { misfit.set(s, total); });
+        return misfit.evaluate(team, loss);
     }
 
-    // Returns the sum of the points' terms times `weights`. Call `gradient` next, if it is wanted.
-    double evaluate(Team& team, const float* flux, const float* weights) {
-        observe(team, flux);
-        return misfit.evaluate(team, weights);
-    }
-
-    // Writes `factor` times the gradient of what `evaluate` returned. `of_sparco` may be null.
-    void gradient(Team& team, float factor, float* of_flux, float* of_sparco) {
+    // Writes `factor` times the gradient of what `evaluate` returned. `of_mix` may be null.
+    void gradient(Team& team, float factor, float* of_flux, float* of_mix) {
         const auto slope = [&](Index s) INLINE_LAMBDA { return splat(factor) * misfit.gradient(s, visibility(s)); };
-        pull_back(team, slope, of_flux, of_sparco);
+        pull_back(team, slope, of_flux, of_mix);
     }
 
     // The adjoint of the last `transform`, given slope(s), the gradient of each vector of its visibilities.
     template <class Slope>
-    void pull_back(Team& team, Slope slope, float* of_flux, float* of_sparco) {
-        constexpr Index CHUNK = 512;
-        const Index chunks = ceil_div(share.size(), CHUNK);
-        partial.resize(chunks);
-        team.each(chunks, [&](Index chunk) {
-            Vec sums[SPARCO_SIZE + 1] = {};
-            for (Index s = chunk * CHUNK; s < std::min<Index>(share.size(), (chunk + 1) * CHUNK); s += LANES) {
-                const Complex g = slope(s), own = image.get(s);
-                if (of_sparco) components(s).add_gradient(own, g, sums);
-                const Complex of_image = load(&share[s]) * normalise * g;
-                sums[SPARCO_SIZE] -= dot(of_image, own);  // through the division by the total flux
-                image.set(s, of_image);
+    void pull_back(Team& team, Slope slope, float* of_flux, float* of_mix) {
+        const Index samples = geometry.samples();
+        const double of_total_flux = -team.total(samples, [&](Index s) INLINE_LAMBDA {
+            const Index left = samples - s;
+            const Complex g = slope(s), own = image.get(s), of_image = row(0, s) * normalise * g;
+            if (of_mix) {
+                store_some(of_mix + s, dot(g, own), left);
+                store_some(of_mix + samples + s, g.re, left), store_some(of_mix + 2 * samples + s, g.im, left);
             }
-            for (int i = of_sparco ? 0 : SPARCO_SIZE; i <= SPARCO_SIZE; ++i) partial[chunk][i] = sum(sums[i]);
+            for (size_t k = 0; k < geometry.nodes.size(); ++k) {
+                store_some(&nodes.re[k * samples + s], geometry.nodes[k] * of_image.re, left);
+                store_some(&nodes.im[k * samples + s], geometry.nodes[k] * of_image.im, left);
+            }
+            return dot(of_image, own);
         });
-        std::array<double, SPARCO_SIZE + 1> totals{};
-        for (const auto& chunk : partial)
-            for (int i = 0; i <= SPARCO_SIZE; ++i) totals[i] += chunk[i];
-        if (of_sparco) std::copy_n(totals.begin(), SPARCO_SIZE, of_sparco);
-        fourier.adjoint(team, image, totals[SPARCO_SIZE], of_flux);
+        fourier.adjoint(team, nodes, of_total_flux, of_flux);
     }
 
   private:
-    INLINE Components components(Index s) const { return {geometry.coordinates, s, stars, log_wave0, load(&disc[s])}; }
-    INLINE Complex visibility(Index s) const { return offset.get(s) + load(&share[s]) * image.get(s); }
+    INLINE Vec row(int r, Index s) const { return load_some(mix + r * geometry.samples() + s, geometry.samples() - s); }
+    INLINE Complex visibility(Index s) const { return Complex{row(1, s), row(2, s)} + row(0, s) * image.get(s); }
 
-    float stars[SPARCO_SIZE] = {}, log_wave0 = 0, normalise = 0;
-    ComplexList offset;  // the total visibility is offset + share * image
-    Buffer<> share, disc;
-    std::vector<std::array<float, SPARCO_SIZE + 1>> partial;
+    const float* mix = nullptr;
+    float normalise = 0;
+    ComplexList nodes;  // the transform at every node, then its gradient
+    ComplexList image;  // the image's visibilities
 };
 
 }  // namespace organic

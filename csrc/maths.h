@@ -27,6 +27,14 @@ INLINE Vec exp(Vec x) {
     return power * series(r, 1.f, 1.f, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720, 1.f / 5040);
 }
 
+// For x above zero and not denormal.
+INLINE Vec log(Vec x) {
+    const Ints exponent = ((Ints)x - 0x3f3504f3) >> 23;  // which leaves a factor from sqrt(1/2) to sqrt(2)
+    const Vec m = (Vec)((Ints)x - (exponent << 23)), t = (m - 1) / (m + 1);
+    const Vec whole = __builtin_convertvector(exponent, Vec) * 0.69314718f + 0 * x;  // the last term keeps NaN
+    return whole + 2 * t * series(t * t, 1.f, 1.f / 3, 1.f / 5, 1.f / 7, 1.f / 9);
+}
+
 INLINE Vec sigmoid(Vec x) { return 1 / (1 + exp(-x)); }
 
 struct Complex {
@@ -35,19 +43,12 @@ struct Complex {
 INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 INLINE Complex operator*(Vec a, Complex b) { return {a * b.re, a * b.im}; }
 INLINE Vec dot(Complex a, Complex b) { return a.re * b.re + a.im * b.im; }
-INLINE Vec cross(Complex a, Complex b) { return a.re * b.im - a.im * b.re; }
 
 // exp(i x) for |x| <= pi / 2.
 INLINE Complex near_phasor(Vec x) {
     const Vec q = -x * x;
     return {series(q, 1.f, 1.f / 2, 1.f / 24, 1.f / 720, 1.f / 40320, 1.f / 3628800, 1.f / 479001600),
             x * series(q, 1.f, 1.f / 6, 1.f / 120, 1.f / 5040, 1.f / 362880, 1.f / 39916800)};
-}
-
-// exp(2 pi i turns)
-INLINE Complex phasor(Vec turns) {
-    const Complex half = near_phasor((turns - nearest(turns)) * PI);
-    return {1 - 2 * half.im * half.im, 2 * half.re * half.im};
 }
 
 INLINE Vec wrapped(Vec angle) { return angle - nearest(angle * (0.5f / PI)) * (2 * PI); }
@@ -64,12 +65,24 @@ INLINE Vec angle(Complex z) {
     return (z.im < 0 ? -a : a) + 0 * (x + y);  // the last term keeps NaN
 }
 
-// A list of complex numbers as two arrays, padded to whole vectors.
+// A list of complex numbers as two arrays, padded so that a whole vector can be read from any of them on.
 struct ComplexList {
     Buffer<> re, im;
-    explicit ComplexList(Index count) : re(round_up(count)), im(round_up(count)) {}
+    explicit ComplexList(Index count) : re(round_up(count) + LANES), im(re.size()) {}
     INLINE Complex get(Index i) const { return {load(&re[i]), load(&im[i])}; }
     INLINE void set(Index i, Complex z) { store(&re[i], z.re), store(&im[i], z.im); }
 };
+
+// A vector of samples from, and to, `count` pairs of a real and an imaginary part.
+INLINE Complex load_pairs(const float* pairs, Index s, Index count) {
+    const Index left = 2 * (count - s);
+    const Vec a = load_some(pairs + 2 * s, left);
+    const Vec b = left > LANES ? load_some(pairs + 2 * s + LANES, left - LANES) : Vec{};
+    return {evens(a, b), odds(a, b)};
+}
+INLINE void store_pairs(float* pairs, Index s, Index count, Complex z) {
+    for (int i = 0; i < std::min<Index>(LANES, count - s); ++i)
+        pairs[2 * (s + i)] = z.re[i], pairs[2 * (s + i) + 1] = z.im[i];
+}
 
 }  // namespace organic

@@ -1,87 +1,30 @@
-// From visibilities to V2, closure phases and chi2, with the gradient. The twin is PlainLikelihood.residuals.
+// From visibilities to observables and the loss, with the gradient. The twin is physics.likelihood.PlainMisfit.
 #pragma once
 
-#include <numeric>
-
-#include "maths.h"
-#include "team.h"
+#include "links.h"
 
 namespace organic {
 
-// One observable. Its arrays are padded to whole vectors, with points of infinite error.
-struct Points {
-    Index count;
-    int legs;                    // samples in a point: 1 for V2, 3 for a closure phase
-    Buffer<> value, precision;   // 1 / error^2
-    std::vector<int32_t> links;  // (legs, padded count): 2 * sample, plus 1 where its phase counts negatively
-    // The same links from the samples' side, so that the gradient is a gather: sample s has those from starts[s] on.
-    std::vector<int32_t> starts, backlinks;
+struct MisfitPlan {
+    Index samples;
+    std::vector<Links> tables;
+    bool low_cp_approx;
 
-    Points(Index count, int legs, Index samples, const float* values, const float* errors, const int32_t* given)
-        : count(count),
-          legs(legs),
-          value(round_up(count)),
-          precision(round_up(count)),
-          links(legs * round_up(count)),
-          starts(round_up(samples) + 2),
-          backlinks(legs * count) {
-        for (Index p = 0; p < count; ++p) value[p] = values[p], precision[p] = 1 / (errors[p] * errors[p]);
-        for (Index i = 0; i < legs * count; ++i) ++starts[given[i] / 2 + 2];
-        std::partial_sum(starts.begin(), starts.end(), starts.begin());
-        for (int leg = 0; leg < legs; ++leg)
-            for (Index p = 0; p < count; ++p) {
-                const int32_t link = links[leg * round_up(count) + p] = given[leg * count + p];
-                backlinks[starts[link / 2 + 1]++] = 2 * p + link % 2;
-            }
-    }
-
-    static INLINE float follow(const float* table, int32_t link) { return table[link >> 1] * (1 - 2 * (link & 1)); }
-
-    // For a vector of points, the signed sum of `table` over each one's samples.
-    INLINE Vec collect(const float* table, Index first) const {
-        Vec total{};
-        for (int leg = 0; leg < legs; ++leg) {
-            Ints link;
-            std::memcpy(&link, &links[leg * round_up(count) + first], sizeof link);
-            Vec found{};
-            UNROLL for (int i = 0; i < LANES; ++i)
-                found[i] = table[links[leg * round_up(count) + first + i] >> 1];
-            total += (link & 1) ? -found : found;
-        }
+    Index points() const {
+        Index total = 0;
+        for (const Links& table : tables) total += table.count;
         return total;
     }
-
-    // Its transpose: for a vector of samples, the signed sum of `table` over each one's points.
-    INLINE Vec distribute(const float* table, Index first) const {
-        alignas(64) float totals[LANES];
-        for (int i = 0; i < LANES; ++i) {
-            float total = 0;
-            KEEP_LOOP for (int32_t at = starts[first + i], end = starts[first + i + 1]; at < end; ++at) {
-                total += follow(table, backlinks[at]);
-                asm volatile("");  // lists are a link or two long, so a vectorised loop would only add set-up
-            }
-            totals[i] = total;
-        }
-        return load(totals);
+    bool sums(Summed what) const {
+        return std::any_of(tables.begin(), tables.end(), [&](const Links& table) { return table.summed == what; });
     }
 };
 
-// A vector of samples from, and to, `count` pairs of a real and an imaginary part.
-INLINE Complex load_pairs(const float* pairs, Index s, Index count) {
-    const Index left = 2 * (count - s);
-    const Vec a = load_some(pairs + 2 * s, left);
-    const Vec b = left > LANES ? load_some(pairs + 2 * s + LANES, left - LANES) : Vec{};
-    return {evens(a, b), odds(a, b)};
-}
-INLINE void store_pairs(float* pairs, Index s, Index count, Complex z) {
-    for (int i = 0; i < std::min<Index>(LANES, count - s); ++i)
-        pairs[2 * (s + i)] = z.re[i], pairs[2 * (s + i) + 1] = z.im[i];
-}
+// The rows of Geometry.loss in physics/geometry.py, each (points,). `common` may be null.
+struct Loss {
+    const float *measured, *factor, *common;
 
-struct MisfitPlan {
-    Index samples;
-    Points v2, cp;
-    bool low_cp_approx;
+    Loss operator+(Index p) const { return {measured + p, factor + p, common ? common + p : nullptr}; }
 };
 
 class Misfit {
@@ -89,14 +32,17 @@ class Misfit {
     explicit Misfit(const MisfitPlan& plan)
         : plan(plan),
           power(round_up(plan.samples)),
-          phase(power.size()),
-          of_v2(plan.v2.value.size()),
-          of_cp(plan.cp.value.size()) {}
+          log_power(plan.sums(Summed::LOG_POWER) ? power.size() : 0),
+          phase(plan.sums(Summed::PHASE) ? power.size() : 0) {
+        for (const Links& table : plan.tables) slopes.emplace_back(round_up(table.count));
+    }
 
-    // Give every vector of samples, then evaluate, then take gradients.
+    // Give every vector of samples, then evaluate or observe, then take gradients.
     INLINE void set(Index s, Complex visibility) {
-        store(&power[s], dot(visibility, visibility));
-        if (plan.cp.count) store(&phase[s], angle(visibility));
+        const Vec squared = dot(visibility, visibility);
+        store(&power[s], squared);
+        if (!log_power.empty()) store(&log_power[s], log(max(splat(FAINTEST), squared)));
+        if (!phase.empty()) store(&phase[s], angle(visibility));
     }
 
     // The same for all samples, from (samples, 2) `visibilities`.
@@ -105,44 +51,53 @@ class Misfit {
                   [&](Index i) { set(i * LANES, load_pairs(visibilities, i * LANES, plan.samples)); });
     }
 
-    // The sum of the points' terms times `weights`, which lists the V2 first.
-    double evaluate(Team& team, const float* weights) {
-        const Points &v2 = plan.v2, &cp = plan.cp;
-        const double squared = team.total(v2.count, [&](Index p) {
-            const Vec weight = load_some(weights + p, v2.count - p) * load(&v2.precision[p]);
-            const Vec residual = v2.collect(power.data(), p) - load(&v2.value[p]);
-            store(&of_v2[p], 2 * weight * residual);
-            return weight * residual * residual;
+    double evaluate(Team& team, const Loss& all) {
+        double total = 0;
+        each_table(team, [&](const Links& table, Index first, float* slope, auto value) {
+            const Loss loss = all + first;
+            if (loss.common && Index(residuals.size()) < round_up(table.count))
+                residuals.resize(round_up(table.count)), rises.resize(residuals.size());
+            total += team.total(table.count, [&](Index p) INLINE_LAMBDA {
+                auto [residual, rise] = value(p);
+                residual -= load_some(loss.measured + p, table.count - p);
+                if (table.summed == Summed::PHASE) {
+                    residual = wrapped(residual);
+                    if (!plan.low_cp_approx) {
+                        const Complex half = near_phasor(residual * 0.5f);
+                        residual = 2 * half.im, rise = half.re;
+                    }
+                }
+                if (loss.common) return store(&residuals[p], residual), store(&rises[p], rise), Vec{};
+                const Vec weighted = load_some(loss.factor + p, table.count - p) * residual;
+                store(slope + p, 2 * weighted * rise);
+                return weighted * residual;
+            });
+            if (loss.common) total += with_common_errors(team, table, loss, slope);
         });
-        return squared + team.total(cp.count, [&](Index p) {
-            const Vec weight = load_some(weights + v2.count + p, cp.count - p) * load(&cp.precision[p]);
-            Vec residual = wrapped(cp.collect(phase.data(), p) - load(&cp.value[p])), slope = splat(1);
-            if (!plan.low_cp_approx) {
-                const Complex half = near_phasor(residual * 0.5f);
-                residual = 2 * half.im, slope = half.re;
-            }
-            store(&of_cp[p], 2 * weight * residual * slope);
-            return weight * residual * residual;
-        });
+        return total;
     }
 
-    // Writes each point's V2 or closure phase.
-    void observables(float* out) const {
-        const Points &v2 = plan.v2, &cp = plan.cp;
-        for (Index p = 0; p < v2.count; p += LANES) store_some(out + p, v2.collect(power.data(), p), v2.count - p);
-        for (Index p = 0; p < cp.count; p += LANES)
-            store_some(out + v2.count + p, wrapped(cp.collect(phase.data(), p)), cp.count - p);
-    }
-
-    // In place of `evaluate`: take gradients of the sum of the observables times `slopes`.
-    void set_slopes(const float* slopes) {
-        std::copy_n(slopes, plan.v2.count, of_v2.begin());
-        std::copy_n(slopes + plan.v2.count, plan.cp.count, of_cp.begin());
+    // Writes each point's observable. With `of_values`, gradients are then those of their sum times it.
+    void observe(Team& team, float* out, const float* of_values) {
+        each_table(team, [&](const Links& table, Index first, float* slope, auto value) {
+            team.each(ceil_div(table.count, LANES), [&](Index i) {
+                const Index p = i * LANES, left = table.count - p;
+                const auto [observable, rise] = value(p);
+                store_some(out + first + p, table.summed == Summed::PHASE ? wrapped(observable) : observable, left);
+                if (of_values) store(slope + p, load_some(of_values + first + p, left) * rise);
+            });
+        });
     }
 
     INLINE Complex gradient(Index s, Complex visibility) const {
-        const Vec squared = load(&power[s]), radial = 2 * plan.v2.distribute(of_v2.data(), s);
-        const Vec around = squared > 0 ? plan.cp.distribute(of_cp.data(), s) / squared : Vec{};
+        const Vec squared = load(&power[s]), inverse = squared > FAINTEST ? 1 / squared : Vec{};
+        Vec radial{}, around{};
+        for (size_t i = 0; i < slopes.size(); ++i) {
+            const Links& table = plan.tables[i];
+            const Vec slope = table.distribute(slopes[i].data(), s);
+            if (table.summed == Summed::PHASE) around += slope * inverse;
+            else radial += table.summed == Summed::POWER ? 2 * slope : 2 * table.exponent * slope * inverse;
+        }
         return {radial * visibility.re - around * visibility.im, radial * visibility.im + around * visibility.re};
     }
 
@@ -155,9 +110,61 @@ class Misfit {
     }
 
   private:
+    static constexpr float FAINTEST = 1e-30f;
+
+    // Calls use(table, first point, slopes, value) for each table. value(p) gives a vector of observables, and how fast
+    // each rises with its sum. `use` writes the slope of each sum, which is then taken back through any trends.
+    template <class Use>
+    INLINE void each_table(Team& team, Use use) {
+        Index first = 0;
+        for (size_t i = 0; i < slopes.size(); first += plan.tables[i++].count) {
+            const Links& table = plan.tables[i];
+            const bool is_phase = table.summed == Summed::PHASE, is_log = table.summed == Summed::LOG_POWER;
+            const float* summed = (is_phase ? phase : is_log ? log_power : power).data();
+            const auto sum = [&](Index p) INLINE_LAMBDA { return table.exponent * table.collect(summed, p); };
+            float* slope = slopes[i].data();  // it holds the sums until their slopes are known
+            const Index groups = table.trends.groups();
+            if (groups) {
+                team.each(ceil_div(table.count, LANES), [&](Index v) { store(slope + v * LANES, sum(v * LANES)); });
+                team.each(groups, [&](Index group) { table.trends.apply(group, is_phase, slope); });
+            }
+            use(table, first, slope, [&](Index p) INLINE_LAMBDA {
+                const Vec x = groups ? load(slope + p) : sum(p);
+                if (!is_log) return std::pair{x, splat(1)};
+                const Vec amplitude = exp(x);
+                return std::pair{amplitude, amplitude};
+            });
+            if (groups) team.each(groups, [&](Index group) { table.trends.transpose(group, slope); });
+        }
+    }
+
+    // The loss once each block's common error has taken its most likely size.
+    double with_common_errors(Team& team, const Links& table, const Loss& loss, float* slope) const {
+        const Index count = table.blocks.size() - 1;
+        return team.total(count, [&](Index first) {
+            Vec terms{};
+            for (Index b = first; b < std::min(count, first + LANES); ++b) {
+                float pull = 0, stiffness = 1;
+                for (Index p = table.blocks[b]; p < table.blocks[b + 1]; ++p) {
+                    const float weight = loss.factor[p] * loss.common[p];
+                    pull += weight * residuals[p], stiffness += weight * loss.common[p];
+                }
+                const float size = pull / stiffness;
+                float term = size * size;
+                for (Index p = table.blocks[b]; p < table.blocks[b + 1]; ++p) {
+                    const float rest = residuals[p] - size * loss.common[p];
+                    slope[p] = 2 * loss.factor[p] * rest * rises[p], term += loss.factor[p] * rest * rest;
+                }
+                terms[b - first] = term;
+            }
+            return terms;
+        });
+    }
+
     const MisfitPlan& plan;
-    Buffer<> power, phase;  // of each sample
-    Buffer<> of_v2, of_cp;  // the gradient of each point's observable
+    Buffer<> power, log_power, phase;  // of each sample
+    std::vector<Buffer<>> slopes;      // for each table, the gradient of each point's sum
+    Buffer<> residuals, rises;
 };
 
 }  // namespace organic

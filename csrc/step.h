@@ -1,4 +1,4 @@
-// Whole steps of one run, with no allocation after the first. The twin is reference._Run.advance.
+// Whole steps of one run, with no allocation after the first. The twin is reference.runs._Run.advance.
 #pragma once
 
 #include <optional>
@@ -21,20 +21,21 @@ struct Model {
 };
 
 struct Run {
-    Parameters latent, features, convs, norms, output, sparco;
+    Parameters latent, features, convs, norms, output, shifts;
     const float* collapse;  // (2, POLES) poles and weights if the dense layer is tuned, else null
     float* sums;            // (POLES, features) for a chain, else null
-    const float* disc;      // (samples,)
-    const float* weights;   // (points,), summing to 1
+    const float* mix;       // (1 + free, 3, samples): the mix table, then its change for a unit of each shift
+    const float* limits;    // (2, free padded to whole vectors): the lowest and the highest shifts
+    Index free;
+    Loss loss;
     float mu;
 };
 
 struct Stage {
-    float latent, features, convs, norms, output;  // learning rates; `features` also serves the dense layer
-    std::array<float, SPARCO_SIZE> sparco;
+    float latent, features, convs, norms, output, shifts;  // learning rates; `features` also serves the dense layer
     Optimiser optimiser;
     bool own_statistics, log_data;
-    float latent_penalty, max_star_flux;
+    float latent_penalty;
 };
 
 // The working memory of one team. It serves one run at a time.
@@ -61,17 +62,19 @@ class Stepper {
     // scales is (count,), masks (count, mask_size) and losses (count, 2).
     void advance(Team& team, const Run& run, const Stage& stage, Index count, const float* scales, const float* masks,
                  Index mask_size, float* losses) {
-        likelihood.set_disc(run.disc);
+        const bool fitting = run.shifts.tuned();
+        const Index table = 3 * likelihood.geometry.samples();
+        if (fitting) mix.resize(table), of_mix.resize(table), of_shifts.resize(round_up(run.free, 16));
         for (Index i = 0; i < count; ++i) {
             const auto adam = [&](const Parameters& p, float rate) {
                 return Adam{p, stage.optimiser, rate * scales[i]};
             };
-            if (i == 0 || run.sparco.tuned()) likelihood.set_stars(team, run.sparco.value);
+            if (fitting) shift_mix(team, run);
             render(team, run, stage.own_statistics, flux.data());
-            const float fdata = losses[2 * i] = likelihood.evaluate(team, flux.data(), run.weights);
-            float of_sparco[SPARCO_SIZE];
+            const float fdata = losses[2 * i] =
+                likelihood.evaluate(team, flux.data(), fitting ? mix.data() : run.mix, run.loss);
             likelihood.gradient(team, stage.log_data ? 1 / fdata : 1, of_flux.data(),
-                                run.sparco.tuned() ? of_sparco : nullptr);
+                                fitting ? of_mix.data() : nullptr);
             losses[2 * i + 1] = run.mu == 0 ? 0
                                             : discriminator->regularise(team, generator.scratch, flux.data(),
                                                                         masks + i * mask_size, run.mu, of_flux.data());
@@ -87,7 +90,7 @@ class Stepper {
             if (run.latent.tuned())
                 move_latent(team, run, of_features, stage.latent_penalty, adam(run.latent, stage.latent));
             if (run.features.tuned()) move_features(team, run, of_features, adam(run.features, stage.features));
-            if (run.sparco.tuned()) move_stars(of_sparco, stage, adam(run.sparco, 1));
+            if (fitting) move_shifts(team, run, adam(run.shifts, stage.shifts));
         }
     }
 
@@ -158,15 +161,32 @@ class Stepper {
         });
     }
 
-    static void move_stars(const float* g, const Stage& stage, const Adam& adam) {
-        for (int i = 0; i < SPARCO_SIZE; i += LANES)
-            store(adam.p.value + i, load(adam.p.value + i) - adam.step(i, load(g + i)) * load(&stage.sparco[i]));
-        limit_fractions(adam.p.value, stage.sparco.data(), stage.max_star_flux);
+    void shift_mix(Team& team, const Run& run) {
+        const Index size = mix.size();
+        team.each(ceil_div(size, LANES), [&](Index i) {
+            const Index at = i * LANES, left = size - at;
+            Vec total = load_some(run.mix + at, left);
+            for (Index k = 0; k < run.free; ++k)
+                total += run.shifts.value[k] * load_some(run.mix + (k + 1) * size + at, left);
+            store_some(&mix[at], total, left);
+        });
+    }
+
+    void move_shifts(Team& team, const Run& run, const Adam& adam) {
+        const Index size = mix.size(), padded = of_shifts.size();
+        for (Index k = 0; k < run.free; ++k)
+            of_shifts[k] = team.total(size, [&](Index at) {
+                return load_some(&of_mix[at], size - at) * load_some(run.mix + (k + 1) * size + at, size - at);
+            });
+        for (Index k = 0; k < run.free; k += LANES) {
+            const Vec moved = load(adam.p.value + k) - adam.step(k, load(&of_shifts[k]));
+            store(adam.p.value + k, min(load(run.limits + padded + k), max(load(run.limits + k), moved)));
+        }
     }
 
     Generator generator;
     std::optional<Discriminator> discriminator;
-    Buffer<> flux, of_flux, of_latent;
+    Buffer<> flux, of_flux, of_latent, mix, of_mix, of_shifts;
 };
 
 }  // namespace organic

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -21,6 +21,17 @@ def usual_modes() -> Iterator[None]:
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
     ):
+        yield
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Autograd at full precision, inside a registered operator: there `enable_grad` alone records nothing."""
+    with usual_modes(), ExitStack() as stack:
+        # Under a dispatch mode, as in a compiled graph's first run, an operator runs with lazy conjugation switched
+        # off, and complex gradients come out silently wrong. No public call switches it back on.
+        for key in (torch.DispatchKey.Conjugate, torch.DispatchKey.Negative, torch.DispatchKey.ZeroTensor):
+            stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
         yield
 
 

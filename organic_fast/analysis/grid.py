@@ -8,11 +8,9 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
-
 from ..backends.interface import Runs
 from ..engine.reconstruction import Plan, collect, execute, find_starts, plan
-from ..engine.result import Result
+from ..engine.result import Reconstruction
 from ..engine.runner import progress_bar
 from ..engine.task import Task
 from ..errors import InputError, checks_flags
@@ -28,12 +26,12 @@ Point = Mapping[str, Any]
 _SUMMARY = re.compile(r"grid\.csv|grid\.png|l_curve\.png")
 
 
-def run_points(tasks: Sequence[Task], latents: Tensor | None) -> Iterator[Result]:
+def run_points(tasks: Sequence[Task]) -> Iterator[Reconstruction]:
     """Tasks on one backend, whose restarts share batches. All stop where the middle one does, so that they compare."""
     middle = tasks[len(tasks) // 2]
-    settled = plan(middle, latents)
-    plans = [settled if task is middle else Plan(find_starts(task, latents), settled.stages) for task in tasks]
-    if middle.recipe.chained:
+    settled = plan(middle)
+    plans = [settled if task is middle else Plan(find_starts(task), settled.stages) for task in tasks]
+    if middle.settings.recipe.chained:
         yield from map(execute, tasks, plans)
         return
     each = len(settled.starts)
@@ -42,7 +40,7 @@ def run_points(tasks: Sequence[Task], latents: Tensor | None) -> Iterator[Result
         places = (divmod(number, each) for number in range(piece.start, piece.stop))
         return Runs.joined([plans[point].starts.runs(tasks[point], slice(i, i + 1)) for point, i in places])
 
-    with progress_bar("grid", len(tasks) * each * settled.steps, middle.progress) as bar:
+    with progress_bar("grid", len(tasks) * each * settled.steps, middle.settings.progress) as bar:
         outcomes = chain.from_iterable(middle.runner.run(runs, len(tasks) * each, settled.stages, bar))
         for task, planned in zip(tasks, plans, strict=True):
             yield collect(task, planned, islice(outcomes, each))

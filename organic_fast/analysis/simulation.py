@@ -1,7 +1,7 @@
 """What an interferometer would measure on an image and its stars."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,14 @@ from ..errors import InputError, check_integer, check_positive, checks_flags
 from ..io.grid import Grid
 from ..io.oifits import read_oifits
 from ..io.sources import Source
-from ..physics.likelihood import Geometry, PlainLikelihood
+from ..physics.components import Component
+from ..physics.geometry import Geometry
+from ..physics.likelihood import PlainLikelihood
+from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.pixels import MAX_NPIX
-from ..physics.sparco import SPARCO, check_star
+from ..physics.scene import Scene
+from ..physics.sparco import SPARCO
 from ..physics.units import Array
 from .tracks import tracks
 
@@ -26,6 +30,8 @@ def simulate(
     ps: float,
     star: SPARCO | None = None,
     *,
+    components: Iterable[Component] | Component = (),
+    smearing: bool = True,
     like: Observations | Source | None = None,
     array: str | None = None,
     stations: str | Sequence[str] | None = None,
@@ -38,14 +44,14 @@ def simulate(
     noise: bool = True,
     name: str = "simulated",
 ) -> Observations:
-    """Observe `image`, in FITS orientation with pixels of `ps` mas, together with `star`.
+    """Observe `image`, in FITS orientation with pixels of `ps` mas, together with `star` and `components`.
 
     The coverage and error bars are those of `like`, or else of `tracks` on `array`, "vlti" by default. `v2_error` and
-    `cp_error` (degrees) replace the error bars. The noise is Gaussian and independent from point to point.
+    `cp_error` (degrees) replace the error bars. Every observable of `like` is simulated. The noise is Gaussian and
+    independent from point to point.
     """
     flux = _square(image)
     random = np.random.default_rng(check_integer("seed", seed, 0, 2**63 - 1))
-    star = check_star(star)
     if like is None:
         coverage = tracks("vlti" if array is None else array, stations, dec, hour_angles, channels)
     elif any(option is not None for option in (array, stations, dec, hour_angles, channels)):
@@ -53,18 +59,30 @@ def simulate(
     else:
         coverage = like if isinstance(like, Observations) else read_oifits(like)
 
-    v2, cp = coverage.v2, coverage.cp
-    if v2_error is not None:
-        v2 = replace(v2, error=np.full(len(v2), check_positive("v2_error", v2_error)))
-    if cp_error is not None:
-        cp = replace(cp, error=np.full(len(cp), math.radians(check_positive("cp_error", cp_error))))
-    values = _observables(flux, ps, star, coverage)
+    scene, held = Scene.of(star, components, coverage.sampling.wave), coverage.held
+    for key, error, unit in (("v2", v2_error, 1), ("cp", cp_error, math.radians(1))):
+        if error is not None and key in held:
+            bars = np.full(len(held[key]), unit * check_positive(f"{key}_error", error))
+            held[key] = replace(held[key], error=bars)
+    # A differential phase or amplitude keeps the trend of the data, so blank data leave it with none.
+    blank = {
+        key: replace(points, value=np.full(len(points), float(not OBSERVABLES[key].is_phase)))
+        for key, points in held.items()
+    }
+    everything = replace(coverage, use=tuple(held), **blank)  # type: ignore[arg-type]
+    geometry = Geometry(everything, len(flux), ps, smearing=smearing)
+    values = (
+        PlainLikelihood(geometry, torch.float64)
+        .observables(torch.from_numpy(flux).flip(-1), geometry.mix(scene))
+        .numpy()
+    )
     if noise:
-        values += random.normal(scale=np.concatenate([v2.error, cp.error]))
-    phase = values[len(v2) :]
-    phase -= 2 * math.pi * np.round(phase / (2 * math.pi))
+        values += random.normal(scale=everything.column("error"))
+    for key, part in everything.split(values).items():
+        turns = np.round(part / (2 * math.pi)) * OBSERVABLES[key].is_phase
+        held[key] = replace(held[key], value=part - 2 * math.pi * turns)
     origin = replace(coverage.provenance, target=str(name), aliases=(), files=(), dropped_v2={}, dropped_cp={})
-    return Observations(replace(v2, value=values[: len(v2)]), replace(cp, value=phase), origin)
+    return replace(coverage, provenance=origin, **held)  # type: ignore[arg-type]
 
 
 def _square(image: ArrayLike) -> Array:
@@ -77,9 +95,3 @@ def _square(image: ArrayLike) -> Array:
     if not np.isfinite(pixels).all() or pixels.sum() <= 0:
         raise InputError("The image's pixels must be finite, and their sum above zero.")
     return Grid.ours(pixels.shape).reorient(pixels)
-
-
-def _observables(flux: Array, ps: float, star: SPARCO, coverage: Observations) -> Array:
-    model = PlainLikelihood(Geometry(coverage, len(flux), ps), torch.float64)
-    stars = model.stars(torch.tensor(star.values(), dtype=torch.float64))
-    return model.observables(model.visibilities(torch.from_numpy(flux).flip(-1), stars)).numpy()

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..analysis.grid import Grid, check_grid_free, run_points
 from ..engine.pixel_size import choose_pixel_size
-from ..engine.result import Result
+from ..engine.settings import Settings, check_settings
 from ..engine.task import Task
 from ..errors import InputError, checks_flags
 from ..files import PathLike
@@ -16,7 +16,7 @@ from ..modes import usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
 from ..prior.prior import Prior
-from .reconstruct import check, result_bytes
+from .result import Result
 
 
 @usual_modes()
@@ -44,22 +44,21 @@ def grid(
         check_grid_free(out, points, overwrite)
     options["prior"] = Prior.load(options.get("prior", "disc"))
 
-    tasks: list[Task] = []
+    each: list[Settings] = []
     for point in points:
-        task, latents = check(data, star.at(point), mu=point.get("mu", mu), ps=point.get("ps", ps), **options)
-        if not tasks:  # every point's result has the same size
-            check_memory(f"A grid of {len(points):,} points", len(points) * result_bytes(data, task.prior, task.recipe))
-        tasks.append(task)
+        each.append(check_settings(data, star.at(point), mu=point.get("mu", mu), ps=point.get("ps", ps), **options))
+        if len(each) == 1:  # every point's result has the same size
+            check_memory(f"A grid of {len(points):,} points", len(points) * each[0].result_bytes)
     if ps is None:
-        chosen = choose_pixel_size(tasks[len(tasks) // 2])
-        tasks = [task.with_pixels(chosen) for task in tasks]
+        chosen = choose_pixel_size(each[len(each) // 2])
+        each = [replace(settings, ps=chosen) for settings in each]
 
     results: dict[int, Result] = {}
-    for size in dict.fromkeys(task.geometry.ps for task in tasks):
-        numbers = [i for i, task in enumerate(tasks) if task.geometry.ps == size]
-        first = replace(tasks[numbers[0]])  # a copy, so that its backend is freed with it
-        shared = [first.varied(star=tasks[i].star, recipe=tasks[i].recipe) for i in numbers]
-        results |= dict(zip(numbers, run_points(shared, latents), strict=True))
+    for size in dict.fromkeys(settings.ps for settings in each):
+        numbers = [i for i, settings in enumerate(each) if settings.ps == size]
+        first = Task(each[numbers[0]])
+        found = run_points([first.varied(settings=each[i]) for i in numbers])
+        results |= dict(zip(numbers, map(Result.of, found), strict=True))
     finished = Grid(tuple(points), tuple(results[i] for i in range(len(points))))
     if out is not None:
         finished.save(out, overwrite=overwrite, plots=plots)

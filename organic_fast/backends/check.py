@@ -11,9 +11,10 @@ from torch import Tensor
 
 from .. import rng
 from ..modes import seeded, usual_modes
-from ..physics.likelihood import Geometry
+from ..physics.geometry import Geometry
 from ..physics.measurements import Measurements
 from ..physics.observations import Observations
+from ..physics.scene import Scene
 from ..physics.sparco import SPARCO
 from ..physics.units import MAS
 from ..prior.architecture import DiscriminatorSpec, GeneratorSpec
@@ -31,7 +32,7 @@ _RUNS = 3
 SMALL = GeneratorSpec(32, 12, (32, 16, 16)), DiscriminatorSpec(32, (16, 32))
 STAGES = {
     "all weights": Stage(4, Rates(dense=2e-4, convs=2e-4, norms=2e-4, output=2e-4)),
-    "latent and stars": Stage(4, Rates(latent=0.05, sparco=0.003), "frozen", True, fit=("fstar", "xsec")),
+    "latent and stars": Stage(4, Rates(latent=0.05, sparco=0.003), "frozen", True),
     "features": Stage(4, Rates(features=0.01), "frozen", True),
 }
 
@@ -63,17 +64,18 @@ def trial_job(generator: GeneratorSpec, critic: DiscriminatorSpec, points: int) 
         for weight in network.eval().requires_grad_(False).parameters():
             if weight.ndim > 1:
                 weight.copy_(torch.from_numpy(random.normal(0, weight[0].numel() ** -0.5, weight.shape)))
-    return Job(Prior(*networks), Geometry(data, generator.npix, 1.0), stages=())
+    return Job(Prior(*networks), Geometry(data, generator.npix, 1.0), Scene.of(_STAR), stages=())
 
 
 def trial_runs(job: Job, count: int, mu: float) -> Runs:
     keys = rng.derive(0, torch.arange(count))
-    latents, stars = (
-        rng.normal(keys, job.prior.generator.spec.latent),
-        torch.tensor(_STAR.values(), dtype=torch.float64),
-    )
+    latents, values = rng.normal(keys, job.prior.generator.spec.latent), job.scene.vector()
     mus, weights = torch.full((count,), mu, dtype=torch.float64), torch.ones(count, len(job.geometry.data))
-    return Runs(latents, mus, stars.repeat(count, 1), weights, keys)
+    return Runs(latents, mus, values.repeat(count, 1), weights, keys)
+
+
+def _running(job: Job, stage: Stage) -> Job:
+    return replace(job, stages=(stage,), fit=("fstar", "xsec") if stage.rates.sparco else ())
 
 
 def _trajectory(backend: Backend, stage: Stage) -> tuple[Tensor, Tensor]:
@@ -83,7 +85,7 @@ def _trajectory(backend: Backend, stage: Stage) -> tuple[Tensor, Tensor]:
 
 
 def compare(kind: type[Backend], job: Job, stage: Stage) -> Comparison:
-    job = replace(job, stages=(stage,))
+    job = _running(job, stage)
     backend, reference = kind(job), ReferenceBackend(replace(job, precision="fp64", device=torch.device("cpu")))
     pairs = zip(_trajectory(backend, stage), _trajectory(reference, stage), strict=True)
     return Comparison(backend.precision, *(float((ours - truth).norm() / truth.norm()) for ours, truth in pairs))
@@ -91,7 +93,7 @@ def compare(kind: type[Backend], job: Job, stage: Stage) -> Comparison:
 
 def milliseconds_per_step(kind: type[Backend], job: Job, stage: Stage, seconds: float = 0.5) -> float:
     """With a full batch, warm."""
-    backend = kind(replace(job, stages=(stage,)))
+    backend = kind(_running(job, stage))
     count, stage = min(backend.capacity, 200), replace(stage, steps=10_000)
     batch, steps = backend.prepare(trial_runs(job, count, 2.0 if stage.rates.convs else 0.0)), 2
     batch.advance(stage, 0, steps)

@@ -1,13 +1,17 @@
-"""Choosing the backend and the device, once for a job."""
+"""Choosing the device, and the backend for a job or for a likelihood alone."""
 
 import torch
 
 from ..errors import InputError, check_choice
+from ..physics.geometry import Geometry
 from .check import fault
-from .cpu import CpuBackend
-from .interface import PRECISIONS, Backend, Job
+from .cpu import CpuBackend, kernels
+from .cpu.likelihood import CpuEvaluator
+from .interface import Backend, Job
+from .likelihood import Evaluator
 from .reference import ReferenceBackend
-from .triton import TritonBackend
+from .reference.likelihood import ReferenceEvaluator
+from .triton import TritonBackend, unavailable
 
 BACKENDS: dict[str, type[Backend]] = {kind.name: kind for kind in (TritonBackend, CpuBackend, ReferenceBackend)}
 
@@ -36,8 +40,6 @@ def _against_triton(job: Job) -> str | None:
 
 def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
     """The backend named, or for "auto" the fastest that can run `job`, with the reason as a sentence."""
-    check_choice("backend", name, ("auto", *BACKENDS))
-    check_choice("precision", job.precision, PRECISIONS)
     if name != "auto":
         if objection := BACKENDS[name].declines(job):
             raise InputError(f"The {name} backend cannot run this: {objection}. Use backend='auto'.")
@@ -49,3 +51,37 @@ def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
             break
         objections.append(f"not {kind.name}, since {objection}")
     return kind, "; ".join(["It is the fastest that can run this", *objections]) + "."
+
+
+def _against_likelihood(backend: str, device: torch.device, dtype: torch.dtype) -> str | None:
+    if backend == "reference":
+        return None
+    if dtype != torch.float32:
+        return "it computes in single precision, and the input is double"
+    if backend == "triton":
+        return unavailable(device)
+    if device.type != "cpu":
+        return f"the device is {device}"
+    return None if kernels.available() else kernels.NOT_BUILT
+
+
+def choose_likelihood(name: str, device: torch.device, dtype: torch.dtype) -> str:
+    """The backend named, or for "auto" the fastest whose likelihood takes such tensors."""
+    check_choice("backend", name, ("auto", *BACKENDS))
+    if name == "auto":
+        fused = "triton" if device.type == "cuda" else "cpu"
+        objection = _against_likelihood(fused, device, dtype)
+        return "reference" if objection or (fused == "triton" and fault(TritonBackend, device, "fp32")) else fused
+    if objection := _against_likelihood(name, device, dtype):
+        raise InputError(f"The {name} backend cannot run this: {objection}. Use backend='auto'.")
+    return name
+
+
+def make_likelihood(geometry: Geometry, name: str, device: torch.device, dtype: torch.dtype) -> Evaluator:
+    """For images in FITS orientation."""
+    chosen = choose_likelihood(name, device, dtype)
+    if chosen == "triton":
+        from .triton.evaluator import TritonEvaluator  # which imports Triton
+
+        return TritonEvaluator(geometry, device, dtype, mirrored=True)
+    return (CpuEvaluator if chosen == "cpu" else ReferenceEvaluator)(geometry, device, dtype, mirrored=True)

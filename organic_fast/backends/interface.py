@@ -11,14 +11,18 @@ from torch import Tensor
 
 from .. import rng
 from ..errors import InputError, check_choice, check_integer, check_number, check_positive, checks_flags
-from ..physics.likelihood import Geometry, PlainLikelihood
-from ..physics.sparco import FRACTIONS, INDICES, PARAMETERS
+from ..physics.fitting import Free
+from ..physics.geometry import Geometry
+from ..physics.scene import Scene
 from ..prior.networks import Discriminator
 from ..prior.prior import Prior
+from .likelihood import Evaluator, Tables
 
 PRECISIONS = ("auto", "fp32", "fp64")
 MAX_STEPS = 1_000_000
-MAX_STAR_FLUX = 0.99  # fitted flux fractions are kept at or above zero, and scaled down to this sum if they pass it
+# Kernels take the mix table as linear in the fitted values. It is worked out afresh after this many steps, in which
+# a value may move by this much of its natural size: a star's phase then turns by under a radian.
+_LINEAR_STEPS, _LINEAR_REACH = 5, 0.03
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Rates:
     convs: float = 0.0  # the transposed convolutions
     norms: float = 0.0  # batch norm's scales and shifts
     output: float = 0.0  # the output convolution
-    sparco: float = 0.0  # the flux fractions among `Stage.fit`; see `Stage.sparco_rates` for the rest
+    sparco: float = 0.0  # the fitted values of the stars and components, in the sizes of physics/parameters.py
 
     def __post_init__(self) -> None:
         for group in fields(self):
@@ -62,7 +66,6 @@ class Stage:
     amsgrad: bool = False  # v is replaced by its running maximum
     warmup: int = 0  # the rates rise linearly over this many first steps
     cooldown: int = 0  # and fall linearly towards zero over this many last steps
-    fit: tuple[str, ...] = ()  # SPARCO values tuned with the image
 
     def __post_init__(self) -> None:
         if not isinstance(self.rates, Rates):
@@ -82,11 +85,6 @@ class Stage:
         schedule = min(1, (step + 1) / (self.warmup + 1), (self.steps - step) / (self.cooldown + 1))
         return schedule * math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
 
-    def sparco_rates(self) -> list[float]:
-        """A rate for each SPARCO value. Spectral indices and offsets in mas vary more widely than fractions do."""
-        reach = dict.fromkeys(FRACTIONS, 1.0) | dict.fromkeys(INDICES, 20.0)
-        return [self.rates.sparco * reach.get(name, 10.0) if name in self.fit else 0.0 for name in PARAMETERS]
-
 
 @dataclass(frozen=True, eq=False)
 class Runs:
@@ -94,7 +92,7 @@ class Runs:
 
     latents: Tensor  # (runs, latent) float64
     mu: Tensor  # (runs,) float64
-    sparco: Tensor  # (runs, 13) float64, in the order of `PARAMETERS`
+    values: Tensor  # (runs, values) float64 vectors of the job's `Scene`
     weights: Tensor  # (runs, points) float32; fdata is the weighted mean of the points' terms
     keys: Tensor  # (runs,) int64, from (seed, draw, restart)
 
@@ -115,11 +113,17 @@ class Job:
 
     prior: Prior
     geometry: Geometry
+    scene: Scene
     stages: tuple[Stage, ...]  # all that will run, so that a backend can decline, and allocate only what they need
+    fit: tuple[str, ...] = ()  # the scene's values that are tuned with the image
     chained: bool = False  # `Batch.restart` will be called
     keep_optimiser: bool = False  # Adam's state lasts through `Batch.restart`
     precision: str = "auto"
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+
+    def rates(self, stage: Stage) -> dict[str, float]:
+        """The groups that `stage` moves, with their rates."""
+        return {group: rate for group, rate in vars(stage.rates).items() if rate and (self.fit or group != "sparco")}
 
 
 def dropout_masks(discriminator: Discriminator, keys: Tensor, first: int, count: int) -> Tensor:
@@ -132,12 +136,39 @@ def dropout_masks(discriminator: Discriminator, keys: Tensor, first: int, count:
 class Batch(ABC):
     """Runs in flight. Everything it returns is a fresh CPU tensor. A run that goes non-finite affects no other."""
 
-    @abstractmethod
+    def __init__(self, backend: "Backend", runs: Runs) -> None:
+        """A subclass makes its state ready first."""
+        self._owner = backend
+        self.restart(runs)
+
+    def restart(self, runs: Runs) -> None:
+        """Begin as many new runs, each from the generator weights that its predecessor left: a chain."""
+        self._begin(runs, self._owner.job.geometry.loss(runs.weights).to(self._owner.dtype))
+        self._linearise(runs.values)
+
     def advance(self, stage: Stage, start: int, count: int) -> Tensor:
         """Take steps `start` to `start + count` of `stage`; Adam starts afresh where `start` is zero.
 
         Returns (runs, count, 2): fdata and frgl before each update. frgl is zero for a run whose `mu` is zero.
         """
+        if not self._owner.job.fit or not count:
+            return self._steps(stage, start, count)
+        losses, stop = [], start + count
+        while start < stop:
+            if start % _LINEAR_STEPS == 0 and self._shifts().any():
+                self._linearise(self.values())
+            losses.append(self._steps(stage, start, min(stop - start, _LINEAR_STEPS - start % _LINEAR_STEPS)))
+            start += losses[-1].shape[1]
+        return torch.cat(losses, dim=1)
+
+    def values(self) -> Tensor:
+        """(runs, values) float64. Values that no stage fitted are those given, exactly."""
+        return self._owner.free.moved(self._values, self._shifts()) if self._owner.job.fit else self._values.clone()
+
+    def _linearise(self, values: Tensor) -> None:
+        free, self._values = self._owner.free, values
+        limits = free.limits(values).clamp(-_LINEAR_REACH, _LINEAR_REACH)
+        self._set_mix(free.linearised(values, self._owner.dtype), limits.to(self._owner.dtype))
 
     @abstractmethod
     def images(self, norm: str) -> Tensor:
@@ -148,20 +179,30 @@ class Batch(ABC):
         """(runs, latent) float64"""
 
     @abstractmethod
-    def sparco(self) -> Tensor:
-        """(runs, 13) float64. Values that no stage fitted are those given, exactly."""
+    def _begin(self, runs: Runs, loss: Tensor) -> None:
+        """Take new runs and their loss tables. Here and below, one table may stand for all the runs."""
 
     @abstractmethod
-    def restart(self, runs: Runs) -> None:
-        """Begin as many new runs, each from the generator weights that its predecessor left: a chain."""
+    def _set_mix(self, tables: Tensor, limits: Tensor) -> None:
+        """Take the tables and the limits of `Free`, and set the shifts to zero. Adam's state stays."""
+
+    @abstractmethod
+    def _shifts(self) -> Tensor:
+        """(runs, free)"""
+
+    @abstractmethod
+    def _steps(self, stage: Stage, start: int, count: int) -> Tensor:
+        """`advance`, with the mix table linear in the shifts."""
 
 
 class Backend(ABC):
     name: str
     precision: str  # of the convolutions, as recorded in results: "fp64", "fp32", "bf16" or "fp16"
+    likelihood: Evaluator  # for images in generator orientation
 
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self.free = job, Free(job.scene, job.fit, job.geometry)
+        self.dtype = torch.float64 if job.precision == "fp64" else torch.float32  # of the likelihood
 
     @staticmethod
     @abstractmethod
@@ -178,20 +219,11 @@ class Backend(ABC):
         """Start `runs` from the prior. Several batches may be alive at once."""
 
     @cached_property
-    def plain(self) -> PlainLikelihood:
-        dtype = torch.float64 if self.job.precision == "fp64" else torch.float32
-        return PlainLikelihood(self.job.geometry, dtype).to(self.job.device)
+    def _fixed(self) -> Free:
+        return Free(self.job.scene, (), self.job.geometry)
 
-    @torch.no_grad()
-    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
-        """(count, points) V2 and closure phases of (count, n, n) images with their stars. All are CPU tensors."""
-        plain = self.plain
-        return plain.observables(plain.visibilities(flux.to(plain.value), plain.stars(sparco))).cpu()
-
-    def terms(self, observables: Tensor) -> Tensor:
-        """(count, points) each point's share of chi2, on the CPU."""
-        return self.plain.residuals(observables.to(self.plain.value)).square().cpu()
-
-    def fdata(self, flux: Tensor, sparco: Tensor, weights: Tensor) -> Tensor:
-        """(count,) float64 means of the images' terms, under (count, points) weights."""
-        return (self.terms(self.observables(flux, sparco)) * weights).sum(dim=1).double() / weights.sum(dim=1)
+    def fdata(self, flux: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+        """(count,) float64 reduced chi2 of (count, n, n) images under (count, points) weights. All are CPU tensors."""
+        tables = self._fixed.linearised(values, self.dtype)[:, 0], self.job.geometry.loss(weights)
+        flux, mix, loss = (given.to(self.job.device, self.dtype) for given in (flux, *tables))
+        return self.likelihood("fdata", flux, Tables(mix, loss)).value.cpu().double()

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
+from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
-from ..physics.sparco import OFFSETS, SPARCO
+from ..physics.scene import Scene
 from ..physics.units import Array
 
 Cube = NDArray[np.float32]
@@ -34,15 +35,15 @@ def strays(cube: Cube, fdata: Array) -> NDArray[np.bool_]:
     return badness > max(1, np.sort(badness)[len(cube) // 2])
 
 
-def origin_is_free(star: SPARCO) -> bool:
-    """V2 and closure phases do not change when everything moves, so only a star ties the image down."""
-    return star.fstar == 0 and star.fsec == 0
+def origin_is_free(data: Observations, scene: Scene) -> bool:
+    """Only absolute phases change when everything moves. Without them, only a star ties the image down."""
+    return not scene.shapes and not ("visphi" in data.used and (data.visphi.order < 1).any())
 
 
-def half_turn_is_free(data: Observations, star: SPARCO) -> bool:
-    """V2 do not change when everything is turned by 180 degrees, so only closure phases or an offset star can tell."""
-    fractions = (star.fstar, star.fstar, star.fsec, star.fsec)
-    return data.n_cp == 0 and not any(getattr(star, name) * f for name, f in zip(OFFSETS, fractions, strict=True))
+def half_turn_is_free(data: Observations, scene: Scene) -> bool:
+    """Amplitudes do not change when everything is turned by 180 degrees, so only phases or an offset star can tell."""
+    has_phases = any(OBSERVABLES[name].is_phase for name in data.used)
+    return not has_phases and not any(shape["east"] or shape["north"] for shape in scene.shapes)
 
 
 def _half_turned(image: np.ndarray) -> np.ndarray:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..physics.observations import Observations
+from ..backends.likelihood import Evaluator
+from ..physics.fitting import Free
 from ..physics.units import Array
 from .combine import half_turn_is_free, origin_is_free
 from .result import NOT_FINITE, Fit, Restarts
+from .scoring import chi2_without_image
 
 _POOR_FIT = 2.0  # reduced chi2
 _FEW_POINTS = 50
@@ -15,7 +17,15 @@ _BRIGHT_EDGE = 0.1  # of the peak
 _NARROW_FIELD = 4  # in lambda / 2B
 
 
-def notes(data: Observations, image: Array, ps: float, fit: Fit, restarts: Restarts) -> Iterator[str]:
+def notes(likelihood: Evaluator, image: Array, fit: Fit, fitted: tuple[str, ...], restarts: Restarts) -> Iterator[str]:
+    data, ps, scene = likelihood.geometry.data, likelihood.geometry.ps, fit.scene
+    for name in Free(scene, fitted, likelihood.geometry).on_limits(scene.vector()):
+        yield f"{name} ended on its limit, at {scene.named[name]:.6g}, so it is a bound and not a measurement."
+    if scene.shapes:
+        # Three times the scatter that noise gives a reduced chi2.
+        alone, scatter = chi2_without_image(likelihood, scene), 3 * (2 / len(data)) ** 0.5
+        if alone < min(max(fit.fdata, 1) * (1 + scatter), _POOR_FIT):
+            yield f"The stars alone fit the data (reduced chi2 {alone:.3g}), so nothing in the image is detected."
     if lost := restarts.status.count(NOT_FINITE):
         yield f"{lost} of {len(restarts.status)} restarts went non-finite, and were left out."
     if fit.fdata > _POOR_FIT:
@@ -37,7 +47,7 @@ def notes(data: Observations, image: Array, ps: float, fit: Fit, restarts: Resta
         yield "The image is bright at its edge. Try larger pixels, or fit fbkg for flux that the array resolves out."
     if len(data) < _FEW_POINTS:
         yield f"With only {len(data)} data points, the image is mostly the prior's guess."
-    if half_turn_is_free(data, fit.sparco):
+    if half_turn_is_free(data, scene):
         yield "Without closure phases, the image turned by 180 degrees fits the data equally well."
-    if origin_is_free(fit.sparco):
+    if origin_is_free(data, scene):
         yield "With no star, the data do not fix the image's position. The restarts were aligned on the best one."

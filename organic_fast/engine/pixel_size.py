@@ -9,6 +9,7 @@ from torch import Tensor
 from ..errors import InputError
 from .recipes import RECIPES
 from .search import Starts, tournament
+from .settings import Settings
 from .task import Task
 
 # Trial sizes, as shares of lambda / 2B. Finer pixels than the last would add no detail, and cost field.
@@ -33,18 +34,18 @@ def _images(task: Task, starts: Starts) -> Tensor:
     )
 
 
-def choose_pixel_size(task: Task) -> float:
-    """Fit the prior's models at a few trial sizes, and measure the best. The task's own pixel size is ignored."""
-    resolution, fast = task.geometry.data.resolution, RECIPES["fast"]
+def choose_pixel_size(settings: Settings) -> float:
+    """Fit the prior's models at a few trial sizes, and measure the best."""
+    resolution, fast = settings.data.resolution, RECIPES["fast"]
     assert fast.search is not None
     trials = []
     for share in _LADDER:
-        trial = replace(task, recipe=fast).with_pixels(share * resolution)
+        trial = Task(replace(settings, recipe=fast, ps=share * resolution))
         starts, fdata = tournament(trial, fast.search, winners=2, fewest=4)
         trials.append((float(fdata[0]), float(_radius(_images(trial, starts))[0]) * trial.geometry.ps))
     lowest, radius = min(trials)
     if not np.isfinite(lowest):
         raise InputError("No model of the prior gives a finite chi2, so the pixel size cannot be chosen. Give ps.")
-    typical = _radius(_images(trial, Starts(trial.random_latents(torch.arange(_SAMPLES)), trial.stars(_SAMPLES))))
+    typical = _radius(_images(trial, Starts(trial.random_latents(torch.arange(_SAMPLES)), trial.values(_SAMPLES))))
     ps = np.clip(radius / float(typical.median()), _LADDER[-1] * resolution, _LADDER[0] * resolution)
     return float(f"{ps:.2g}")

@@ -40,6 +40,7 @@ class Recipe:
     # Settings are per unit of the prior and the data: `Rates.features` and `eps` refer to features with a spread of
     # 1, and `latent_penalty` weighs against chi2 / 2, so that 1 is a standard normal prior on the latent vector.
     relative: bool = False
+    as_published: bool = False  # by default, no smearing
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -56,6 +57,11 @@ class Recipe:
     @property
     def steps(self) -> int:
         return sum(stage.steps for stage in self.stages)
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        """With the search's."""
+        return (*([self.search.stage] if self.search else []), *self.stages)
 
     def ending_after(self, steps: int) -> "Recipe":
         """With a last stage of exactly `steps`, which cools down over the same share of them."""
@@ -82,8 +88,8 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         Recipe("fast", (_FEATURES,), 16, 0, Search(_LATENT, 24, 2, 12), folds=6, reject_strays=True, relative=True),
-        Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5),
-        Recipe("upstream", (_all_weights(50, 1e-4, amsgrad=True),), 50, 1, chained=True),
+        Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5, as_published=True),
+        Recipe("upstream", (_all_weights(50, 1e-4, amsgrad=True),), 50, 1, chained=True, as_published=True),
     )
 }
 

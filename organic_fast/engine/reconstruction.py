@@ -1,7 +1,7 @@
 """A whole reconstruction: settle where restarts begin and stop, run them, and combine them."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -10,15 +10,17 @@ from torch import Tensor
 
 from ..backends.interface import Stage
 from ..errors import InputError
-from ..physics.sparco import PARAMETERS, SPARCO
+from ..physics.scene import Scene
 from ..physics.units import Array
-from ..prior.prior import Prior
 from ..version import __version__
 from .combine import Cube, align, half_turn_is_free, median_image, origin_is_free, strays
 from .notes import notes
-from .result import KEPT, NOT_FINITE, STRAY, Fit, Restarts, Result, Settings
+from .pixel_size import choose_pixel_size
+from .result import KEPT, NOT_FINITE, STRAY, Reconstruction, Record, Restarts
 from .runner import Outcome, progress_bar
+from .scoring import frgl_of, measure, total_loss
 from .search import Starts, tournament
+from .settings import Settings
 from .stopping import cross_validate
 from .task import Task
 
@@ -35,25 +37,35 @@ class Plan:
         return sum(stage.steps for stage in self.stages)
 
 
-def find_starts(task: Task, latents: Tensor | None = None) -> Starts:
-    recipe = task.recipe
+def reconstruction(settings: Settings) -> Reconstruction:
+    task = settle(settings)
+    return execute(task, plan(task))
+
+
+def settle(settings: Settings) -> Task:
+    """Choose what the user left open."""
+    return Task(replace(settings, ps=settings.ps or choose_pixel_size(settings)))
+
+
+def find_starts(task: Task) -> Starts:
+    recipe, latents = task.settings.recipe, task.settings.latents
     if latents is None and recipe.search is not None:
         return tournament(task, recipe.search, recipe.nrestart)[0]
     latents = task.random_latents(torch.arange(recipe.nrestart)) if latents is None else latents
-    return Starts(latents, task.stars(len(latents)))
+    return Starts(latents, task.values(len(latents)))
 
 
-def plan(task: Task, latents: Tensor | None = None) -> Plan:
-    recipe, starts = task.recipe, find_starts(task, latents)
+def plan(task: Task) -> Plan:
+    recipe, starts = task.settings.recipe, find_starts(task)
     if recipe.folds and recipe.stages[-1].steps:
         recipe = recipe.ending_after(cross_validate(task, starts))
     return Plan(starts, tuple(map(task.bound, recipe.stages)))
 
 
-def execute(task: Task, planned: Plan) -> Result:
+def execute(task: Task, planned: Plan) -> Reconstruction:
     count, runner = len(planned.starts), task.runner
-    run = runner.run_chain if task.recipe.chained else runner.run
-    with progress_bar("imaging", count * planned.steps, task.progress) as bar:
+    run = runner.run_chain if task.settings.recipe.chained else runner.run
+    with progress_bar("imaging", count * planned.steps, task.settings.progress) as bar:
         return collect(task, planned, run(lambda piece: planned.starts.runs(task, piece), count, planned.stages, bar))
 
 
@@ -64,19 +76,20 @@ def as_planes(flux: Tensor) -> Cube:
         return (planes / planes.sum(axis=(1, 2), keepdims=True, dtype=np.float64)).astype(np.float32)
 
 
-def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Result:
+def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Reconstruction:
     """The result of a plan's restarts, whose outcomes arrive in order."""
-    data, npix, count = task.geometry.data, task.prior.npix, len(planned.starts)
+    settings, likelihood, count = task.settings, task.runner.backend.likelihood, len(planned.starts)
+    data, prior, mu, npix = settings.data, settings.prior, settings.recipe.mu, settings.prior.npix
     cube, losses = np.empty((count, npix, npix), np.float32), np.empty((count, planned.steps, 2), np.float32)
-    latents, sparco, fdata = np.empty(planned.starts.latents.shape), np.empty((count, len(PARAMETERS))), np.empty(count)
-    rows = slice(0, 0)
+    latents, values = np.empty(planned.starts.latents.shape), np.empty(planned.starts.values.shape)
+    fdata, rows = np.empty(count), slice(0, 0)
     for outcome in outcomes:
         rows = slice(rows.stop, rows.stop + len(outcome.flux))
         cube[rows], losses[rows] = as_planes(outcome.flux), outcome.losses.numpy()
-        latents[rows], sparco[rows] = outcome.latents.numpy(), outcome.sparco.numpy()
-        fdata[rows] = task.runner.fdata(outcome.flux, outcome.sparco, task.weights).numpy()
-    frgl = frgl_of(task.prior, cube)
-    ftot = _ftot(task, fdata, frgl)
+        latents[rows], values[rows] = outcome.latents.numpy(), outcome.values.numpy()
+        fdata[rows] = task.runner.fdata(outcome.flux, outcome.values, task.weights).numpy()
+    frgl = frgl_of(prior, cube)
+    ftot = total_loss(fdata, frgl, mu)
 
     finite = np.isfinite(ftot) & np.isfinite(cube.sum(axis=(1, 2)))
     if not finite.any():
@@ -85,68 +98,44 @@ def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Result:
             "the stars and any latents, and lower mu."
         )
     status = np.where(finite, KEPT, NOT_FINITE)
-    cube, star = cube if finite.all() else cube[finite], _stars(sparco[finite])
+    cube, scene = cube if finite.all() else cube[finite], mean_scene(settings.scene, values[finite])
     reference = cube[ftot[finite].argmin()].copy()
-    align(cube, reference, shift=origin_is_free(star), turn=half_turn_is_free(data, star))
-    if task.recipe.reject_strays:
+    align(cube, reference, shift=origin_is_free(data, scene), turn=half_turn_is_free(data, scene))
+    if settings.recipe.reject_strays:
         stray = strays(cube, fdata[finite])
         cube, status[np.flatnonzero(finite)[stray]] = cube[~stray], STRAY
 
-    restarts = Restarts(tuple(status.tolist()), fdata, frgl, ftot, latents, sparco, losses)
+    restarts = Restarts(tuple(status.tolist()), fdata, frgl, ftot, latents, values, losses)
     image, best = median_image(cube), ftot[restarts.kept].argmin()
-    fit = measure(task, image, _stars(sparco[restarts.kept]))
-    best_fit = measure(task, cube[best], SPARCO(*sparco[restarts.kept[best]]))
-    told = tuple(notes(data, image, task.geometry.ps, fit, restarts))
-    return Result(data, task.geometry.ps, image, cube, fit, best_fit, restarts, _settings(task, planned), told)
+    fit = measure(likelihood, image, mean_scene(scene, values[restarts.kept]), prior, mu)
+    best_fit = measure(likelihood, cube[best], scene.at(values[restarts.kept[best]]), prior, mu)
+    told = tuple(notes(likelihood, image, fit, settings.fit, restarts))
+    return Reconstruction(data, task.geometry.ps, image, cube, fit, best_fit, restarts, _record(task, planned), told)
 
 
-def _stars(sparco: Array) -> SPARCO:
+def mean_scene(scene: Scene, values: Array) -> Scene:
     """The mean, which keeps the fractions' sum below 1. Taken about the first row, it leaves fixed values exact."""
-    return SPARCO(*(sparco[0] + (sparco - sparco[0]).mean(axis=0)))
+    return scene.at(values[0] + (values - values[0]).mean(axis=0))
 
 
-def _ftot(task: Task, fdata: Array, frgl: Array) -> Array:
-    return fdata + task.recipe.mu * frgl if task.recipe.mu else fdata
-
-
-@torch.no_grad()
-def frgl_of(prior: Prior, cube: np.ndarray) -> Array:
-    """Of images in FITS orientation; NaN if the prior has no discriminator."""
-    if prior.discriminator is None:
-        return np.full(len(cube), np.nan)
-    values = [prior.discriminator.penalty(images.flip(-1).float()) for images in torch.from_numpy(cube).split(8)]
-    return torch.cat(values).double().numpy()
-
-
-def measure(task: Task, image: np.ndarray, star: SPARCO) -> Fit:
-    """How an image in FITS orientation fits all of the data."""
-    backend, n_v2 = task.runner.backend, task.geometry.data.n_v2
-    stars = torch.tensor([star.values()], dtype=torch.float64)
-    model = backend.observables(torch.from_numpy(image).flip(-1)[None], stars)
-    terms = backend.terms(model)[0].double()
-    fdata, frgl = terms.mean()[None].numpy(), frgl_of(task.prior, image[None])
-    chi2_v2, chi2_cp = float(terms[:n_v2].mean()), float(terms[n_v2:].mean())
-    ftot = _ftot(task, fdata, frgl)
-    return Fit(model[0].double().numpy(), chi2_v2, chi2_cp, float(fdata[0]), float(frgl[0]), float(ftot[0]), star)
-
-
-def _settings(task: Task, planned: Plan) -> Settings:
-    backend = task.runner.backend
+def _record(task: Task, planned: Plan) -> Record:
+    settings, backend = task.settings, task.runner.backend
     packages = ("torch", "numpy", *(["triton"] if backend.name == "triton" else []))
-    return Settings(
-        recipe=task.recipe.name,
+    return Record(
+        recipe=settings.recipe.name,
         stages=tuple(map(asdict, planned.stages)),
         nrestart=len(planned.starts),
-        mu=task.recipe.mu,
-        seed=task.seed,
-        fourier=task.geometry.fourier,
-        use_low_cp_approx=task.geometry.use_low_cp_approx,
-        fit=task.fit,
-        prior=task.prior.name,
-        prior_digest=task.prior.digest,
+        mu=settings.recipe.mu,
+        seed=settings.seed,
+        fourier=settings.fourier,
+        use_low_cp_approx=settings.use_low_cp_approx,
+        fit=settings.fit,
+        prior=settings.prior.name,
+        prior_digest=settings.prior.digest,
         backend=backend.name,
         backend_reason=task.backend_reason,
         precision=backend.precision,
-        device=str(task.device),
+        device=str(task.job.device),
         versions={"organic_fast": __version__} | {package: version(package) for package in packages},
+        smearing=settings.smearing,
     )

@@ -1,35 +1,45 @@
 """What a reconstruction gives. Images are NumPy arrays in FITS orientation, each summing to 1."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files import PathLike
+from ..physics.components import Component
+from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
-from ..physics.sparco import SPARCO
+from ..physics.scene import Scene
+from ..physics.sparco import PARAMETERS, SPARCO
 from ..physics.units import Array, Indices
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 KEPT, STRAY, NOT_FINITE = "kept", "stray", "not finite"
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """How one image, with its stars, fits all of the data. A reduced chi2 over no points is NaN."""
+    """How one image, with its stars, fits all of the data."""
 
-    model: Array  # (points,) V2, then closure phases in radians
-    chi2_v2: float
-    chi2_cp: float
-    fdata: float  # the reduced chi2 over both
+    model: Array  # (points,) of the observables that were fitted, with phases in radians
+    chi2: Mapping[str, float]  # the reduced chi2 of each of them
+    fdata: float  # the reduced chi2 over all
     frgl: float  # -log D of the image scaled to a peak of 1, without dropout; NaN if the prior has no discriminator
     ftot: float  # fdata + mu * frgl, or fdata where mu is zero
-    sparco: SPARCO
+    scene: Scene
+
+    @property
+    def sparco(self) -> SPARCO:
+        return self.scene.star
+
+    @property
+    def chi2_v2(self) -> float:
+        return self.chi2.get("v2", math.nan)
+
+    @property
+    def chi2_cp(self) -> float:
+        return self.chi2.get("cp", math.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +51,13 @@ class Restarts:
     frgl: Array
     ftot: Array
     latents: Array  # (restarts, latent)
-    sparco: Array  # (restarts, 13), in the order of `PARAMETERS`
+    values: Array  # (restarts, values) vectors of the `Scene`
     losses: NDArray[np.float32]  # (restarts, steps, 2) fdata and frgl before each update, as the optimiser saw them
+
+    @property
+    def sparco(self) -> Array:
+        """(restarts, 13), in the order of `SPARCO.values`."""
+        return self.values[:, : len(PARAMETERS)]
 
     @property
     def kept(self) -> Indices:
@@ -51,7 +66,7 @@ class Restarts:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Record:
     """How a result was made. Every value is one that JSON can hold."""
 
     recipe: str
@@ -69,10 +84,11 @@ class Settings:
     precision: str
     device: str
     versions: Mapping[str, str]  # package -> version
+    smearing: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Reconstruction:
     data: Observations
     ps: float  # mas
     image: Array  # the pixel median of the restarts kept
@@ -80,7 +96,7 @@ class Result:
     fit: Fit  # of `image`
     best_fit: Fit  # of `best_image`
     restarts: Restarts
-    settings: Settings
+    settings: Record
     notes: tuple[str, ...] = ()  # what a user must know before trusting the image
 
     @property
@@ -109,25 +125,22 @@ class Result:
     def backend(self) -> str:
         return self.settings.backend
 
-    # The two shortcuts below load astropy and matplotlib only when called; the engine itself needs neither.
-    def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
-        """Write the FITS files, the arrays and the plots. `organic_fast.load` reads them back."""
-        import_module("organic_fast.io.results").save(self, folder, overwrite=overwrite, plots=plots)
-
-    def plot(self) -> "Figure":
-        """The image, and the fit to V2 and closure phases, as one figure."""
-        return import_module("organic_fast.io.plots").overview(self)
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """Those that were given, with any fitted values."""
+        return self.fit.scene.components
 
     def __repr__(self) -> str:
         return f"<Result for {self.data.provenance.target!r}: {len(self.cube)} restarts, reduced chi2 {self.fdata:.3f}>"
 
     def __str__(self) -> str:
         settings, npix = self.settings, len(self.image)
-        parts = {"V2": (self.data.n_v2, self.chi2_v2), "closure phases": (self.data.n_cp, self.chi2_cp)}
+        scene, parts = self.fit.scene, (f"{OBSERVABLES[name].label} {chi2:.3f}" for name, chi2 in self.fit.chi2.items())
         rows = {
             "Image": f"{npix} x {npix} pixels of {self.ps:.4g} mas, prior {settings.prior!r}",
-            "Reduced chi2": f"{self.fdata:.3f} ({', '.join(f'{k} {v:.3f}' for k, (n, v) in parts.items() if n)})",
-            "Fitted": ", ".join(f"{name} = {getattr(self.sparco, name):.4g}" for name in settings.fit),
+            "Reduced chi2": f"{self.fdata:.3f} ({', '.join(parts)})",
+            "Fluxes": scene.fluxes_text(),
+            "Fitted": ", ".join(scene.text(name) for name in settings.fit),
             "Recipe": f"{settings.recipe}: {len(self.cube)} of {settings.nrestart} restarts kept, "
             f"{self.restarts.losses.shape[1]} steps each",
             "Backend": f"{settings.backend}, {settings.precision}. {settings.backend_reason}",

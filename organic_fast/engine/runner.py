@@ -19,7 +19,7 @@ class Outcome:
 
     flux: Tensor  # (runs, n, n) in generator orientation, as the generator gave it
     latents: Tensor
-    sparco: Tensor
+    values: Tensor
     losses: Tensor  # (runs, steps, 2)
 
     def __iter__(self) -> Iterator["Outcome"]:
@@ -74,9 +74,9 @@ class Runner:
                 if bar is not None:
                     bar.update(losses[-1][..., 0].numel())
         flux = batch.images(stages[-1].norm)
-        return Outcome(flux, batch.latents(), batch.sparco(), torch.cat(losses or [flux.new_zeros(len(flux), 0, 2)], 1))
+        return Outcome(flux, batch.latents(), batch.values(), torch.cat(losses or [flux.new_zeros(len(flux), 0, 2)], 1))
 
-    def fdata(self, flux: Tensor, sparco: Tensor, weights: Tensor | None = None) -> Tensor:
+    def fdata(self, flux: Tensor, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """(count,) over all the points, or with `weights` of shape (points,) or (count, points)."""
         weights = (torch.ones(len(self.data)) if weights is None else weights).expand(len(flux), -1)
-        return torch.cat([self.backend.fdata(flux[p], sparco[p], weights[p]) for p in self.pieces(len(flux))])
+        return torch.cat([self.backend.fdata(flux[p], values[p], weights[p]) for p in self.pieces(len(flux))])

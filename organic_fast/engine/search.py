@@ -18,14 +18,14 @@ class Starts:
     """Where each restart begins."""
 
     latents: Tensor  # (restarts, latent)
-    sparco: Tensor  # (restarts, 13)
+    values: Tensor  # (restarts, values)
 
     def __len__(self) -> int:
         return len(self.latents)
 
     def runs(self, task: Task, restarts: Tensor | slice) -> Runs:
         numbers = torch.arange(restarts.start, restarts.stop) if isinstance(restarts, slice) else restarts
-        return task.runs(numbers, self.latents[numbers], self.sparco[numbers])
+        return task.runs(numbers, self.latents[numbers], self.values[numbers])
 
 
 def _fit(task: Task, starts: Starts, stage: Stage, label: str) -> tuple[Starts, Tensor]:
@@ -35,24 +35,24 @@ def _fit(task: Task, starts: Starts, stage: Stage, label: str) -> tuple[Starts, 
         return replace(starts.runs(task, piece), mu=torch.zeros(piece.stop - piece.start, dtype=torch.float64))
 
     def score(outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
-        return outcome.latents, outcome.sparco, task.runner.fdata(outcome.flux, outcome.sparco, task.weights)
+        return outcome.latents, outcome.values, task.runner.fdata(outcome.flux, outcome.values, task.weights)
 
-    with progress_bar(label, len(starts) * stage.steps, task.progress and stage.steps > 0) as bar:
+    with progress_bar(label, len(starts) * stage.steps, task.settings.progress and stage.steps > 0) as bar:
         parts = map(score, task.runner.run(runs, len(starts), [task.bound(stage)], bar))
-        latents, sparco, fdata = map(torch.cat, zip(*parts, strict=True))
-    return Starts(latents, sparco), fdata.nan_to_num(torch.inf, torch.inf)
+        latents, values, fdata = map(torch.cat, zip(*parts, strict=True))
+    return Starts(latents, values), fdata.nan_to_num(torch.inf, torch.inf)
 
 
 def tournament(task: Task, search: Search, winners: int, fewest: int = _FEWEST_CONTENDERS) -> tuple[Starts, Tensor]:
     """The winners, best first, and their fdata."""
     count = max(winners * search.contenders, fewest)
     drawn = task.random_latents(torch.arange(count)[:, None], torch.arange(search.candidates))
-    candidates = Starts(drawn.flatten(0, 1), task.stars(count * search.candidates))
+    candidates = Starts(drawn.flatten(0, 1), task.values(count * search.candidates))
     scores = _fit(task, candidates, replace(search.stage, steps=0), "scoring")[1].view(count, -1)
-    contenders = Starts(drawn[torch.arange(count), scores.argmin(dim=1)], task.stars(count))
+    contenders = Starts(drawn[torch.arange(count), scores.argmin(dim=1)], task.values(count))
 
     contenders, fdata = _fit(task, contenders, replace(search.stage, steps=search.heat, cooldown=0), "searching")
     best = fdata.argsort(stable=True)[:winners]
-    finalists, fdata = _fit(task, Starts(contenders.latents[best], contenders.sparco[best]), search.stage, "fitting")
+    finalists, fdata = _fit(task, Starts(contenders.latents[best], contenders.values[best]), search.stage, "fitting")
     order = fdata.argsort(stable=True)
-    return Starts(finalists.latents[order], finalists.sparco[order]), fdata[order]
+    return Starts(finalists.latents[order], finalists.values[order]), fdata[order]

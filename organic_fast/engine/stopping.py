@@ -22,13 +22,13 @@ _PATIENCE, _GRACE = 1.5, 8  # the folds go on to this multiple of the best step 
 def folds(task: Task, count: int) -> Tensor:
     """Each point's fold. Blocks stay whole: a neighbouring channel shares its errors, and would give it away."""
     blocks = torch.from_numpy(task.geometry.data.blocks)
-    order = rng.uniform(rng.derive(task.seed, rng.Stream.FOLDS), int(blocks.max()) + 1).argsort()
+    order = rng.uniform(rng.derive(task.settings.seed, rng.Stream.FOLDS), int(blocks.max()) + 1).argsort()
     return order[blocks] % count
 
 
 def cross_validate(task: Task, starts: Starts) -> int:
     """The number of steps for the recipe's last stage."""
-    recipe, runner = task.recipe, task.runner
+    recipe, runner = task.settings.recipe, task.runner
     *earlier, last = map(task.bound, recipe.stages)
     count = recipe.folds
     held_out = folds(task, count) == torch.arange(count)[:, None]
@@ -44,18 +44,18 @@ def cross_validate(task: Task, starts: Starts) -> int:
     for batch in batches if earlier else []:
         runner.finish(batch, earlier)
     steady, scores = replace(last, cooldown=0), []
-    with progress_bar("cross-validating", None, task.progress) as bar:
+    with progress_bar("cross-validating", None, task.settings.progress) as bar:
         for start in range(0, last.steps - _CHECK + 1, _CHECK):
             for batch in batches:
                 bar.update(batch.advance(steady, start, _CHECK)[..., 0].numel())
             pairs = zip(batches, pieces, strict=True)
-            fdata = torch.cat([runner.fdata(b.images(last.norm), b.sparco(), weights[piece]) for b, piece in pairs])
+            fdata = torch.cat([runner.fdata(b.images(last.norm), b.values(), weights[piece]) for b, piece in pairs])
             scores.append(_score(fdata, sizes))
             if len(scores) > _PATIENCE * (np.argmin(scores) + 1) + _GRACE:
                 break
     # Where the scores cannot tell steps apart, take the latest: all the data support more detail than the folds do.
     best = _CHECK * (np.flatnonzero(np.array(scores) <= _TIE * min(scores))[-1] + 1) if scores else last.steps
-    # A stage that cools down covers only half the ground in those steps.
+    # The rate falls linearly to zero over the cooldown, so those steps move the image half as far.
     return min(last.steps, round(best / (1 - last.cooldown / last.steps / 2)))
 
 

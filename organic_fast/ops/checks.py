@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..errors import InputError
+from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.units import Array
 
@@ -22,16 +23,17 @@ def check_tensor(name: str, value: object, shape: tuple[int, ...], dtypes: tuple
         raise InputError(f"{name} must have the shape (..., {', '.join(map(str, shape))}), not {tuple(value.shape)}.")
 
 
-def normalised_weights(weights: ArrayLike | Tensor | None, data: Observations) -> Array:
+def check_weights(weights: ArrayLike | Tensor | None, data: Observations) -> Array | None:
     if weights is None:
-        return np.full(len(data), 1 / len(data))
+        return None
     values = weights.numpy(force=True) if isinstance(weights, Tensor) else np.asarray(weights)
     if values.shape != (len(data),) or values.dtype.kind not in "fiub":
+        labels = (OBSERVABLES[name].label for name in data.used)
         raise InputError(
-            f"weights must be {len(data)} real numbers, for the V2 and then the closure phases, "
+            f"weights must be {len(data)} real numbers, for the {' and then the '.join(labels)}, "
             f"not {values.dtype} of shape {values.shape}."
         )
     values = values.astype(np.float64)
     if not ((values >= 0).all() and 0 < values.sum() < np.inf):
         raise InputError("weights must be finite, none below zero, and not all zero.")
-    return values / values.sum()
+    return values

@@ -1,6 +1,6 @@
 """The operators `organic_fast::evaluate` and `organic_fast::pull_back`, registered with `torch.library`.
 
-Both take a plan's handle and a route of `interface.py`. `size` counts the samples or points of the route's value.
+Both take a `Handle`'s key and a route of backends/likelihood.py. `size` counts the samples or points of the route's value.
 """
 
 import inspect
@@ -10,37 +10,36 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .interface import SCALAR_ROUTES, Outputs, value_shape
-from .plan import find
+from ..backends.likelihood import SCALAR_ROUTES, value_shape
+from .handle import Outputs, find
 
 # `custom_op` would import the compiler at the first call, which takes seconds, and costs more in each.
 _LIBRARY = torch.library.Library("organic_fast", "DEF")
 _LIBRARY.define(
-    "evaluate(Tensor x, Tensor? sparco, Tensor plan, str route, SymInt size, bool gradient)"
-    " -> (Tensor, Tensor, Tensor)",
+    "evaluate(Tensor x, Tensor? sparco, Tensor key, str route, SymInt size, bool gradient) -> (Tensor, Tensor, Tensor)",
     tags=(torch.Tag.pt2_compliant_tag,),
 )
 _LIBRARY.define(
-    "pull_back(Tensor x, Tensor? sparco, Tensor slopes, Tensor plan, str route) -> (Tensor, Tensor)",
+    "pull_back(Tensor x, Tensor? sparco, Tensor slopes, Tensor key, str route) -> (Tensor, Tensor)",
     tags=(torch.Tag.pt2_compliant_tag,),
 )
 evaluate, pull_back = torch.ops.organic_fast.evaluate.default, torch.ops.organic_fast.pull_back.default
 
 
-def _evaluate(x: Tensor, sparco: Tensor | None, plan: Tensor, route: str, size: int, gradient: bool) -> Outputs:
+def _evaluate(x: Tensor, sparco: Tensor | None, key: Tensor, route: str, size: int, gradient: bool) -> Outputs:
     """The value and, with `gradient`, a scalar route's gradients, which spare the backward pass a second forward."""
     if not x.numel():
-        return _evaluate_shapes(x, sparco, plan, route, size, gradient)
-    return find(plan, x)(route, x, sparco, None, gradient)
+        return _evaluate_shapes(x, sparco, key, route, size, gradient)
+    return find(key, x)(route, x, sparco, None, gradient)
 
 
-def _pull_back(x: Tensor, sparco: Tensor | None, slopes: Tensor, plan: Tensor, route: str) -> tuple[Tensor, Tensor]:
+def _pull_back(x: Tensor, sparco: Tensor | None, slopes: Tensor, key: Tensor, route: str) -> tuple[Tensor, Tensor]:
     """The gradients of `sum(slopes * value)`."""
     if not x.numel():
         return _pull_back_shapes(x, sparco)
     if route in SCALAR_ROUTES:
-        return _scaled(slopes, *find(plan, x)(route, x, sparco, None, True)[1:])
-    return find(plan, x)(route, x, sparco, slopes, True)[1:]
+        return _scaled(slopes, *find(key, x)(route, x, sparco, None, True)[1:])
+    return find(key, x)(route, x, sparco, slopes, True)[1:]
 
 
 def _scaled(slopes: Tensor, of_x: Tensor, of_sparco: Tensor) -> tuple[Tensor, Tensor]:
@@ -48,7 +47,7 @@ def _scaled(slopes: Tensor, of_x: Tensor, of_sparco: Tensor) -> tuple[Tensor, Te
     return of_x, of_sparco if of_sparco.shape == (0,) else of_sparco * slopes[..., None]
 
 
-def _evaluate_shapes(x: Tensor, sparco: Tensor | None, plan: Tensor, route: str, size: int, gradient: bool) -> Outputs:
+def _evaluate_shapes(x: Tensor, sparco: Tensor | None, key: Tensor, route: str, size: int, gradient: bool) -> Outputs:
     of_x, of_sparco = _pull_back_shapes(x, sparco) if gradient else (x.new_empty(0), x.new_empty(0))
     return x.new_empty(x.shape[:-2] + value_shape(route, size)), of_x, of_sparco
 
@@ -100,8 +99,8 @@ class _Evaluate(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Outputs) -> None:
-        x, sparco, plan, ctx.route, _, ctx.has_gradient = inputs
-        ctx.save_for_backward(x, sparco, plan, *output[1:])
+        x, sparco, key, ctx.route, _, ctx.has_gradient = inputs
+        ctx.save_for_backward(x, sparco, key, *output[1:])
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
 
@@ -109,12 +108,12 @@ class _Evaluate(torch.autograd.Function):
     def backward(ctx: Any, slopes: Tensor | None, *_: Any) -> Any:
         if slopes is None:
             return (None,) * 6
-        x, sparco, plan, of_x, of_sparco = ctx.saved_tensors
+        x, sparco, key, of_x, of_sparco = ctx.saved_tensors
         # While a graph of the gradient is recorded, the kept one would pass for a constant, of zero curvature.
         if ctx.has_gradient and not torch.is_grad_enabled():
             of_x, of_sparco = _scaled(slopes, of_x, of_sparco)
         else:
-            of_x, of_sparco = _PullBack.apply(x, sparco, slopes, plan, ctx.route)
+            of_x, of_sparco = _PullBack.apply(x, sparco, slopes, key, ctx.route)
         return of_x, None if sparco is None else of_sparco, None, None, None, None
 
 
@@ -131,8 +130,8 @@ for _operator, _run, _shapes, _formula, _tensors in (
     torch.library.register_autograd(_operator, _formula.backward, setup_context=_formula.setup_context, lib=_LIBRARY)
 
 
-def call(route: str, x: Tensor, sparco: Tensor | None, plan: Tensor, size: int = 0) -> Tensor:
+def call(route: str, x: Tensor, sparco: Tensor | None, key: Tensor, size: int = 0) -> Tensor:
     """The route's value, differentiably. `x` and `sparco` share their batch shape, dtype and device."""
     wanted = torch.is_grad_enabled() and (x.requires_grad or (sparco is not None and sparco.requires_grad))
     operator = evaluate if torch.compiler.is_compiling() else _Evaluate.apply
-    return operator(x, sparco, plan, route, size, wanted and route in SCALAR_ROUTES)[0]
+    return operator(x, sparco, key, route, size, wanted and route in SCALAR_ROUTES)[0]

@@ -20,10 +20,9 @@ _CHUNK = 1 << 22  # elements of a phase table; larger data are summed in pieces 
 _CACHED = 1 << 16  # elements of a table that stays in a CPU's cache, which makes the sum several times as fast
 
 
-def cycles_per_pixel(sampling: Sampling, ps: float) -> Array:
-    """The samples' frequencies on pixels of `ps` mas, which must be fine enough to carry them."""
-    frequency = sampling.uv * (MAS * check_positive("ps", ps))
-    highest = np.abs(frequency).max()
+def check_pixels(sampling: Sampling, ps: float) -> None:
+    """Pixels of `ps` mas must be fine enough to carry the samples' frequencies."""
+    highest = np.abs(sampling.uv).max() * MAS * check_positive("ps", ps)
     if highest > 0.5:
         limit = ps * 0.5 / highest
         step = 10.0 ** (math.floor(math.log10(limit)) - 2)
@@ -31,22 +30,21 @@ def cycles_per_pixel(sampling: Sampling, ps: float) -> Array:
             f"Pixels of {ps:g} mas are too coarse for the longest baseline. "
             f"Use ps={math.floor(limit / step) * step:.3g} or smaller."
         )
-    return frequency
 
 
 class Fourier(torch.nn.Module):
-    """(..., n, n) flux -> (..., samples) complex visibilities."""
+    """(..., n, n) flux -> (..., samples) complex visibilities, at frequencies in cycles per pixel."""
 
     frequency: Tensor
     east: Tensor | None
     north: Tensor | None
 
-    def __init__(self, sampling: Sampling, npix: int, ps: float, mode: str, dtype: torch.dtype) -> None:
+    def __init__(self, frequency: Array, npix: int, mode: str, dtype: torch.dtype) -> None:
         super().__init__()
         check_choice("fourier", mode, MODES)
         self.npix, self.mode, self.dtype = npix, mode, dtype
-        self.register_buffer("frequency", torch.from_numpy(cycles_per_pixel(sampling, ps)), persistent=False)
-        fits_in_memory = mode == "exact" and len(sampling) * npix <= _CHUNK
+        self.register_buffer("frequency", torch.tensor(frequency), persistent=False)
+        fits_in_memory = mode == "exact" and len(frequency) * npix <= _CHUNK
         for name, table in zip(
             ("east", "north"), self._phasors(self.frequency) if fits_in_memory else (None, None), strict=True
         ):

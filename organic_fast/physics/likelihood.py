@@ -1,126 +1,138 @@
 """The likelihood in plain PyTorch: the twin of the fused C++ and Triton kernels."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.special import j1
 from torch import Tensor
 
-from ..errors import check_choice, check_integer
-from .fourier import MODES, Fourier, cycles_per_pixel
-from .gridding import Gridding, plan_gridding
-from .observations import Observations
-from .pixels import MAX_NPIX
-from .sampling import Sampling
-from .sparco import PARAMETERS
-from .units import MAS, Array
+from .fourier import Fourier
+from .geometry import Geometry
+from .links import FAINTEST, Links, Summed, Trends
 
 
-@dataclass(frozen=True, eq=False)
-class Geometry:
-    """What all the runs of a batch share on the data's side."""
-
-    data: Observations
-    npix: int
-    ps: float  # mas
-    fourier: str = "exact"
-    use_low_cp_approx: bool = False  # the closure-phase term is d^2 (the paper's eq. 9) in place of 2 (1 - cos d)
-
-    def __post_init__(self) -> None:
-        check_choice("fourier", self.fourier, MODES)
-        check_integer("npix", self.npix, 2, MAX_NPIX)
-        cycles_per_pixel(self.data.sampling, self.ps)
-
-    @cached_property
-    def gridding(self) -> Gridding:
-        return plan_gridding(cycles_per_pixel(self.data.sampling, self.ps), self.npix, self.fourier)
+def wrapped(phase: Tensor) -> Tensor:
+    return phase - 2 * math.pi * torch.round(phase / (2 * math.pi))
 
 
-def uniform_disc(sampling: Sampling, diameter: Array | float) -> Array:
-    """(..., samples) visibility of uniform discs of `diameter` (...) mas. torch's J1 is good to only 5e-7."""
-    x = math.pi * MAS * np.asarray(diameter)[..., None] * np.hypot(*sampling.uv.T)
-    return np.divide(2 * j1(x), x, out=np.ones_like(x), where=x != 0)
+def _groups(starts: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
-@dataclass(frozen=True)
-class Stars:
-    """SPARCO as a linear map: the total visibility is `share * V_image + offset`, each (..., samples)."""
-
-    share: Tensor
-    offset: Tensor
+def _sums(values: Tensor, group: Tensor, count: int) -> Tensor:
+    """(..., members) -> (..., count)"""
+    return values.new_zeros(*values.shape[:-1], count).index_add(-1, group, values)
 
 
-class PlainLikelihood(torch.nn.Module):
-    """Images are (..., n, n) flux in generator orientation, and SPARCO values are (..., 13)."""
-
-    uv: Tensor
-    wave: Tensor
-    v2_index: Tensor
-    cp_index: Tensor
-    cp_sign: Tensor
-    value: Tensor
-    error: Tensor
-
-    def __init__(self, geometry: Geometry, dtype: torch.dtype = torch.float32) -> None:
-        super().__init__()
-        data, sampling = geometry.data, geometry.data.sampling
-        self.geometry, self.dtype = geometry, dtype
-        self.fourier = Fourier(sampling, geometry.npix, geometry.ps, geometry.fourier, dtype)
-        for name, array in {
-            "uv": sampling.uv * MAS,
-            "wave": sampling.wave,
-            "v2_index": sampling.v2_index,
-            "cp_index": sampling.cp_index,
-            "cp_sign": sampling.cp_sign,
-            "value": np.concatenate([data.v2.value, data.cp.value]),
-            "error": np.concatenate([data.v2.error, data.cp.error]),
-        }.items():
+class _Tables(torch.nn.Module):
+    def hold(self, dtype: torch.dtype, **arrays: np.ndarray) -> None:
+        for name, array in arrays.items():
             tensor = torch.tensor(array)
             self.register_buffer(name, tensor.to(dtype) if tensor.is_floating_point() else tensor, persistent=False)
 
-    def stars(self, sparco: Tensor) -> Stars:
-        """Differentiable in every value but `wave0` and `udstar`."""
-        p = dict(zip(PARAMETERS, sparco.to(self.wave)[..., None].unbind(-2), strict=True))
-        colour = self.wave / p["wave0"].detach()
-        primary = p["fstar"] * colour ** p["dstar"]
-        secondary = p["fsec"] * colour ** p["dsec"]
-        image = (1 - p["fstar"] - p["fsec"] - p["fbkg"]) * colour ** p["denv"]
-        total = primary + secondary + image + p["fbkg"] * colour ** p["dbkg"]
 
-        def point(east: Tensor, north: Tensor) -> Tensor:
-            return torch.exp(-2j * math.pi * (self.uv[:, 0] * east + self.uv[:, 1] * north))
+class _Detrend(_Tables):
+    members: Tensor
+    group: Tensor
+    basis: Tensor
+    dual: Tensor
+    offset: Tensor
 
-        disc = uniform_disc(self.geometry.data.sampling, p["udstar"][..., 0].numpy(force=True))
-        primary = primary * torch.from_numpy(disc).to(primary) * point(p["xstar"], p["ystar"])
-        return Stars(image / total, (primary + secondary * point(p["xsec"], p["ysec"])) / total)
+    def __init__(self, trends: Trends, is_phase: bool, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.is_phase, self.count = is_phase, len(trends.starts) - 1
+        self.hold(dtype, members=trends.members, group=_groups(trends.starts), offset=trends.offset)
+        self.hold(dtype, basis=trends.basis.T, dual=trends.dual.T)
 
-    def visibilities(self, flux: Tensor, stars: Stars) -> Tensor:
-        """(..., samples) complex visibilities of the image and the stars together."""
-        return stars.share * self.fourier(flux) + stars.offset
+    def forward(self, sums: Tensor) -> Tensor:
+        x = sums[..., self.members]
+        if self.is_phase:
+            # Turns are counted straight through the groups. Those of earlier groups go with a group's constant term.
+            x = x - 2 * math.pi * torch.round(x.diff(prepend=x[..., :1]) / (2 * math.pi)).cumsum(dim=-1)
+        trend = _sums(self.dual * x[..., None, :], self.group, self.count)[..., self.group]
+        return sums.index_copy(-1, self.members, x - (self.basis * trend).sum(dim=-2) + self.offset)
+
+
+class _Observe(_Tables):
+    """Complex samples -> the points of one observable."""
+
+    index: Tensor
+    factors: Tensor
+
+    def __init__(self, links: Links, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.summed, is_phase = links.summed, links.summed == Summed.PHASE
+        self.hold(dtype, index=links.index, factors=links.factors)
+        self.detrend = _Detrend(links.trends, is_phase, dtype) if links.trends else torch.nn.Identity()
+
+    def forward(self, visibilities: Tensor) -> Tensor:
+        legs = visibilities[..., self.index]
+        if self.summed == Summed.PHASE:
+            return wrapped(self.detrend((self.factors * legs.angle()).sum(dim=-2)))
+        power = legs.real**2 + legs.imag**2
+        if self.summed == Summed.POWER:
+            return power[..., 0, :]
+        return self.detrend((self.factors * power.clamp(min=FAINTEST).log()).sum(dim=-2)).exp()
+
+
+class PlainMisfit(_Tables):
+    """(..., samples) complex visibilities and a loss table of `Geometry.loss` -> the loss."""
+
+    is_phase: Tensor
+    block: Tensor
+
+    def __init__(self, geometry: Geometry, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        links, self.use_low_cp_approx = geometry.links, geometry.use_low_cp_approx
+        self.observers = torch.nn.ModuleList(_Observe(table, dtype) for table in links)
+        sizes = np.concatenate([np.diff(table.blocks) for table in links])
+        self.blocks = len(sizes)
+        self.hold(dtype, block=np.repeat(np.arange(self.blocks), sizes))
+        self.hold(
+            dtype, is_phase=np.concatenate([np.full(len(table), table.summed == Summed.PHASE) for table in links])
+        )
 
     def observables(self, visibilities: Tensor) -> Tensor:
-        """(..., points): V2, then closure phases in radians."""
-        pair, legs = visibilities[..., self.v2_index], visibilities[..., self.cp_index]
-        first, second, third = torch.complex(legs.real, legs.imag * self.cp_sign).unbind(-2)
-        return torch.cat([pair.real**2 + pair.imag**2, (first * second * third).angle()], dim=-1)
+        """(..., points), with phases in radians."""
+        return torch.cat([observe(visibilities) for observe in self.observers], dim=-1)
 
-    def residuals(self, observables: Tensor) -> Tensor:
-        """(..., points) model minus data in sigma, whose squares are the terms of chi2."""
-        data = self.geometry.data
-        v2, phase = (observables - self.value).split([data.n_v2, data.n_cp], dim=-1)
-        phase = phase - 2 * math.pi * torch.round(phase / (2 * math.pi))
+    def residuals(self, observables: Tensor, measured: Tensor) -> Tensor:
+        difference = observables - measured
+        phase = wrapped(difference)
         # The chord's square is 2 (1 - cos d), without that form's cancellation at small d.
-        phase = phase if self.geometry.use_low_cp_approx else 2 * torch.sin(phase / 2)
-        return torch.cat([v2, phase], dim=-1) / self.error
+        return torch.where(self.is_phase, phase if self.use_low_cp_approx else 2 * torch.sin(phase / 2), difference)
 
-    def terms(self, flux: Tensor, stars: Stars) -> Tensor:
-        """(..., points) each point's share of chi2."""
-        return self.residuals(self.observables(self.visibilities(flux, stars))) ** 2
+    def forward(self, visibilities: Tensor, loss: Tensor) -> Tensor:
+        measured, q, *common = loss.unbind(-2)
+        r = self.residuals(self.observables(visibilities), measured)
+        if not common:
+            return (q * r**2).sum(dim=-1)
+        # Each block's common error takes its most likely size, in sigma.
+        c = common[0]
+        size = _sums(q * c * r, self.block, self.blocks) / (1 + _sums(q * c**2, self.block, self.blocks))
+        return (q * (r - c * size[..., self.block]) ** 2).sum(dim=-1) + (size**2).sum(dim=-1)
 
-    def forward(self, flux: Tensor, stars: Stars, weights: Tensor | None = None) -> Tensor:
-        """fdata: the mean of the terms, weighted by (..., points) `weights`."""
-        terms = self.terms(flux, stars)
-        return terms.mean(dim=-1) if weights is None else (weights * terms).sum(dim=-1) / weights.sum(dim=-1)
+
+class PlainLikelihood(_Tables):
+    """Images are (..., n, n) flux in generator orientation. `mix` and `loss` are the tables of a `Geometry`."""
+
+    node_weights: Tensor
+
+    def __init__(self, geometry: Geometry, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        frequency, weights = geometry.nodes()
+        self.fourier = Fourier(frequency, geometry.npix, geometry.fourier, dtype)
+        self.misfit = PlainMisfit(geometry, dtype)
+        self.hold(dtype, node_weights=weights[:, None])
+
+    def visibilities(self, flux: Tensor, mix: Tensor) -> Tensor:
+        """(..., samples) complex visibilities of the image and the components together."""
+        image = (self.fourier(flux).unflatten(-1, (len(self.node_weights), -1)) * self.node_weights).sum(dim=-2)
+        share, real, imaginary = mix.to(self.node_weights).unbind(-2)
+        return share * image + torch.complex(real, imaginary)
+
+    def observables(self, flux: Tensor, mix: Tensor) -> Tensor:
+        return self.misfit.observables(self.visibilities(flux, mix))
+
+    def forward(self, flux: Tensor, mix: Tensor, loss: Tensor) -> Tensor:
+        return self.misfit(self.visibilities(flux, mix), loss.to(self.node_weights))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,11 @@ class Sampling:
 
     def __len__(self) -> int:
         return len(self.wave)
+
+    @cached_property
+    def widest_channel(self) -> float:
+        """The greatest range of spatial frequency that one channel covers, in cycles per radian."""
+        return float((np.hypot(*self.uv.T) * self.band / self.wave).max())
 
     @property
     def v2_index(self) -> Indices:

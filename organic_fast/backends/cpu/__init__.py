@@ -1,45 +1,36 @@
 """The CPU backend: whole steps in C++, with a run on each core or several cores on one run."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...physics.sparco import PARAMETERS
 from ..collapsed import POLES, beyond_kernels, collapse
-from ..interface import MAX_STAR_FLUX, Backend, Batch, Job, Runs, Stage, dropout_masks
+from ..interface import Backend, Batch, Job, Runs, Stage, dropout_masks
 from . import kernels, layout
 from .layout import Floats, floats, padded
-from .pool import Pool, Value
-
-
-def _shares(weights: Tensor) -> Floats:
-    """Scaled to sum to 1."""
-    values = floats(weights)
-    return values / np.float32(values.sum(dtype=np.float64))
+from .likelihood import CpuEvaluator
+from .pool import Pool
 
 
 class _Run:
     """One run's state, as the arrays that `make_run` in bind_networks.h reads. Parameter groups have their values in
     the first row and, while tuned, Adam's state in the rows below. Frozen weights are shared among runs."""
 
-    def __init__(self, backend: "CpuBackend", run: Runs) -> None:
+    def __init__(self, backend: "CpuBackend") -> None:
         self.backend = backend
-        self.state: dict[str, Floats] = dict(backend.weights)
+        self.state: dict[str, Floats] = {**backend.weights, "shifts": padded(np.zeros((1, len(backend.job.fit))))}
         self.dense, self.owns_dense = backend.dense, False
-        self.begin(run, backend.bias)
 
-    def begin(self, run: Runs, offset: Floats) -> None:
-        self.given, self.fitted = run, set[str]()
-        z, stars = padded(floats(run.latents)), padded(floats(run.sparco))
+    def begin(self, run: Runs, loss: Floats) -> None:
+        self._settle_dense()
+        offset = self.state["features"][0] - self._times_dense(self.z) if "latent" in self.state else self.backend.bias
+        self.keys, z = run.keys, padded(floats(run.latents))
         self.state |= {
             "latent": z,
             "features": (offset + self._times_dense(z[0]))[None],
-            "sparco": stars,
-            "disc": self.backend.disc(stars[0]),
-            "weights": _shares(run.weights[0]),
+            "loss": loss,
             "mu": floats(run.mu),
         }
 
@@ -59,35 +50,42 @@ class _Run:
             dense.addmm_(torch.from_numpy(self.state.pop("sums")).T, self.mix.T, alpha=-1)
             self.dense, self.owns_dense = dense.numpy(), True
 
-    def restart(self, run: Runs) -> None:
-        self._settle_dense()
-        self.begin(run, self.state["features"][0] - self._times_dense(self.z))
-
     def start_stage(self, stage: Stage) -> None:
         self._settle_dense()
-        rates = vars(stage.rates) | {"sparco": any(stage.sparco_rates())}
+        rates = dict(vars(stage.rates))
         rates["features"] += rates.pop("dense")
+        rates["shifts"] = rates.pop("sparco") * bool(self.backend.job.fit)
         for group, rate in rates.items():
             values = self.state[group][:1]
             self.state[group] = layout.with_moments(values, 3 if stage.amsgrad else 2) if rate else values
-        self.fitted.update(stage.fit if rates["sparco"] else ())
         if stage.rates.dense:
             collapsed = collapse(torch.from_numpy(self.z)[None])
             self.state["collapse"], self.mix = floats(torch.cat([collapsed.poles, collapsed.weights])), collapsed.mix[0]
             if self.backend.job.chained:
                 self.state["sums"] = np.zeros((POLES, len(self.dense)), dtype=np.float32)
 
-    def sparco(self) -> Tensor:
-        fitted = torch.tensor([name in self.fitted for name in PARAMETERS])
-        return torch.from_numpy(self.state["sparco"][0, : len(PARAMETERS)]).double().where(fitted, self.given.sparco[0])
-
 
 class _CpuBatch(Batch):
     def __init__(self, backend: "CpuBackend", runs: Runs) -> None:
-        self.backend, self.steps_taken = backend, 0
-        self.runs = backend.pool.map(lambda _, __, i: _Run(backend, runs[i : i + 1]), len(runs), teams=False)
+        self.backend, self.runs = backend, [_Run(backend) for _ in range(len(runs))]
+        super().__init__(backend, runs)
 
-    def advance(self, stage: Stage, start: int, count: int) -> Tensor:
+    def _begin(self, runs: Runs, loss: Tensor) -> None:
+        self.steps_taken, tables = 0, floats(loss)
+        self.backend.pool.map(
+            lambda _, __, i: self.runs[i].begin(runs[i : i + 1], tables[i % len(tables)]), len(runs), teams=False
+        )
+
+    def _set_mix(self, tables: Tensor, limits: Tensor) -> None:
+        mixes, ends = floats(tables), floats(limits)
+        for i, run in enumerate(self.runs):
+            run.state |= {"mix": mixes[i % len(mixes)], "limits": padded(ends[i])}
+            run.state["shifts"][0] = 0
+
+    def _shifts(self) -> Tensor:
+        return torch.from_numpy(np.stack([run.state["shifts"][0, : len(self.backend.job.fit)] for run in self.runs]))
+
+    def _steps(self, stage: Stage, start: int, count: int) -> Tensor:
         discriminator = self.backend.job.prior.discriminator
         scales = np.array([stage.scale(step) for step in range(start, start + count)], dtype=np.float32)
         losses = np.empty((len(self.runs), count, 2), dtype=np.float32)
@@ -97,8 +95,8 @@ class _CpuBatch(Batch):
             if start == 0:
                 run.start_stage(stage)
             if discriminator is not None and run.state["mu"][0]:
-                masks = floats(dropout_masks(discriminator, run.given.keys, self.steps_taken, count)[0])
-            stepper.advance(threads, run.state, stage, MAX_STAR_FLUX, scales, masks, losses[i])
+                masks = floats(dropout_masks(discriminator, run.keys, self.steps_taken, count)[0])
+            stepper.advance(threads, run.state, stage, scales, masks, losses[i])
 
         self.backend.pool.map(work, len(self.runs))
         self.steps_taken += count
@@ -115,14 +113,6 @@ class _CpuBatch(Batch):
     def latents(self) -> Tensor:
         return torch.from_numpy(np.stack([run.z for run in self.runs])).double()
 
-    def sparco(self) -> Tensor:
-        return torch.stack([run.sparco() for run in self.runs])
-
-    def restart(self, runs: Runs) -> None:
-        self.steps_taken = 0
-        for i, run in enumerate(self.runs):
-            run.restart(runs[i : i + 1])
-
 
 class CpuBackend(Backend):
     name = "cpu"
@@ -132,9 +122,9 @@ class CpuBackend(Backend):
         self.instruction_set = kernels.choose(job.precision)
         self.precision = "bf16" if self.instruction_set.endswith("bf16") else "fp32"
         module, generator = kernels.load(self.instruction_set), job.prior.generator
-        model, geometry = layout.model(module, job.prior), layout.geometry(module, job.geometry)
+        self.likelihood = likelihood = CpuEvaluator(job.geometry, job.device, self.dtype, False, self.instruction_set)
+        model, geometry = layout.model(module, job.prior), likelihood.plan
         self.pool = Pool(lambda: module.Stepper(model, geometry))
-        self.disc = layout.discs(job.geometry.data.sampling)
         self.weights = {name: floats(w)[None] for name, w in layout.generator_weights(generator).items()}
         self.dense = floats(generator.dense.weight)
         self.bias = floats(generator.dense.bias) if generator.spec.bias else np.zeros(len(self.dense), dtype=np.float32)
@@ -153,24 +143,3 @@ class CpuBackend(Backend):
 
     def prepare(self, runs: Runs) -> Batch:
         return _CpuBatch(self, runs)
-
-    def _each_image(self, flux: Tensor, sparco: Tensor, work: Callable[[Any, Floats, int], Value]) -> list[Value]:
-        """What `work(likelihood, image, i)` gives for each, with the likelihood set to that image's stars."""
-        images, stars = floats(flux), padded(floats(sparco))
-
-        def one(stepper: Any, _: int, i: int) -> Value:
-            stepper.likelihood.set_stars(stars[i], self.disc(stars[i]))
-            return work(stepper.likelihood, images[i], i)
-
-        return self.pool.map(one, len(flux), teams=False)
-
-    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
-        values = np.empty((len(flux), len(self.job.geometry.data)), dtype=np.float32)
-        self._each_image(flux, sparco, lambda likelihood, image, i: likelihood.observables(image, values[i]))
-        return torch.from_numpy(values)
-
-    def fdata(self, flux: Tensor, sparco: Tensor, weights: Tensor) -> Tensor:
-        def work(likelihood: Any, image: Floats, i: int) -> float:
-            return likelihood.evaluate(1, image, _shares(weights[i]), None, None)
-
-        return torch.tensor(self._each_image(flux, sparco, work), dtype=torch.float64)

@@ -1,7 +1,5 @@
 """The networks' weights and the data's geometry, laid out as the C++ kernels read them."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -11,16 +9,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...physics.likelihood import Geometry, uniform_disc
-from ...physics.measurements import Measurements
-from ...physics.sampling import Sampling
-from ...physics.sparco import PARAMETERS
-from ...physics.units import MAS
+from ...physics.geometry import Geometry
+from ...physics.links import Links
 from ...prior.networks import Discriminator, Generator
 from ...prior.prior import Prior
 
 Floats = NDArray[np.float32]
-_UDSTAR = PARAMETERS.index("udstar")
 
 
 def floats(tensor: Tensor) -> Floats:
@@ -28,18 +22,12 @@ def floats(tensor: Tensor) -> Floats:
     return tensor.detach().to("cpu", torch.float32).contiguous().numpy()
 
 
-def padded(values: np.ndarray) -> Floats:
-    """A copy as rows, each with zeros up to a whole vector of the widest instruction set."""
-    size = values.shape[-1]
-    rows = np.zeros((values.size // size, size + -size % 16), np.float32)
-    rows[:, :size] = values.reshape(-1, size)
-    return rows
-
-
-def discs(sampling: Sampling) -> Callable[[np.ndarray], Floats]:
-    """From SPARCO values to the primary's visibilities, of which the last few are remembered."""
-    of_size = lru_cache(4)(lambda size: uniform_disc(sampling, size).astype(np.float32))
-    return lambda sparco: of_size(float(sparco[_UDSTAR]))
+def padded(rows: np.ndarray) -> Floats:
+    """A copy in which each row has zeros up to a whole vector of the widest instruction set."""
+    count, size = rows.shape
+    longer = np.zeros((count, size + -size % 16), np.float32)
+    longer[:, :size] = rows
+    return longer
 
 
 def with_moments(values: Floats, moments: int) -> Floats:
@@ -94,31 +82,32 @@ def model(kernels: ModuleType, prior: Prior) -> Any:
     return kernels.Model(generator.spec, floats(dense), statistics(generator), critic)
 
 
+def _links(table: Links) -> tuple[Any, ...]:
+    """As `make_links` in bind_likelihood.h reads them."""
+    trends = table.trends and tuple(
+        np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32)
+        for array in vars(table.trends).values()
+    )
+    links = 2 * table.index.astype(np.int32, order="C") + table.negative
+    return links, table.summed, table.scale, table.blocks.astype(np.int32), trends
+
+
 def geometry(kernels: ModuleType, given: Geometry) -> Any:
-    plan, data, sampling = given.gridding, given.data, given.data.sampling
+    plan, node_weights = given.gridding()
     # One axis at a time: NumPy is many times slower at reducing over the rows of a narrow array.
     low, high = [k.min() for k in plan.corner.T], [k.max() + plan.width for k in plan.corner.T]
-    corner = plan.corner.copy()
-    corner[:, 0] -= low[0]
-    coordinates = np.empty((3, len(sampling)), dtype=np.float32)
-    np.multiply(sampling.uv.T, MAS, out=coordinates[:2])
-    coordinates[2] = np.log(sampling.wave * 1e6)
+    plan.corner[:, 0] -= low[0]
 
     def basis(k: np.ndarray) -> Floats:
         return plan.basis(k).astype(np.complex64).view(np.float32).reshape(len(k), -1, 2)
-
-    def points(measured: Measurements, index: np.ndarray, negative: np.ndarray | bool) -> tuple[np.ndarray, ...]:
-        links = 2 * index.astype(np.int32, order="C") + negative
-        return measured.value.astype(np.float32), measured.error.astype(np.float32), links
 
     return kernels.Geometry(
         given.npix,
         basis(np.arange(low[0], high[0])),
         basis(np.arange(max(high[1], 1 - low[1]))),
-        corner,
+        plan.corner,
         plan.taps,
-        coordinates,
-        points(data.v2, sampling.v2_index[None], False),
-        points(data.cp, sampling.cp_index, sampling.cp_sign < 0),
+        node_weights,
+        list(map(_links, given.links)),
         given.use_low_cp_approx,
     )

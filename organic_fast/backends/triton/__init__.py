@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
 
 from ..collapsed import beyond_kernels
 from ..interface import Backend, Batch, Job, Runs
@@ -48,13 +47,14 @@ class TritonBackend(Backend):
     name = "triton"
 
     def __init__(self, job: Job) -> None:
+        from .evaluator import TritonEvaluator
         from .launch import on_card
-        from .tables import Tables
 
         super().__init__(job)
         # bf16 has fp32's range, which the gradients need. The interpreter computes it wrongly.
         self.precision = "bf16" if job.precision == "auto" and on_card(job.device) else "fp32"
-        self.tables = Tables(job.geometry, job.device)
+        self.likelihood = likelihood = TritonEvaluator(job.geometry, job.device, self.dtype, mirrored=False)
+        self.layout = likelihood.layout
         self._spare: deque[Workspace] = deque(maxlen=1)  # the last dead batch's buffers and graphs
 
     @staticmethod
@@ -67,7 +67,7 @@ class TritonBackend(Backend):
 
     @cached_property
     def capacity(self) -> int:
-        device, free = self.tables.device, _INTERPRETER_MEMORY
+        device, free = self.layout.device, _INTERPRETER_MEMORY
         per_run = self._workspace(1).memory.used
         if device.type == "cuda":
             cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -80,23 +80,11 @@ class TritonBackend(Backend):
         if self._spare and self._spare[0].size != len(runs):
             self._spare.clear()
         workspace = self._spare.pop() if self._spare else self._workspace(len(runs))
-        batch = TritonBatch(workspace, runs)
+        batch = TritonBatch(self, workspace, runs)
         weakref.finalize(batch, self._spare.append, workspace)
         return batch
-
-    def observables(self, flux: Tensor, sparco: Tensor) -> Tensor:
-        from .likelihood import FusedLikelihood
-
-        result = torch.empty(len(flux), self.tables.points, dtype=torch.float32, device="cpu")
-        for first in range(0, len(flux), self.capacity):
-            piece = slice(first, first + self.capacity)
-            likelihood = FusedLikelihood(self.tables, len(flux[piece]))
-            likelihood.load(sparco.expand(len(flux), -1)[piece])
-            likelihood.evaluate(flux[piece])
-            result[piece] = likelihood.observables.cpu()
-        return result
 
     def _workspace(self, size: int) -> "Workspace":
         from .batch import Workspace
 
-        return Workspace(self.job, self.tables, size, torch.bfloat16 if self.precision == "bf16" else torch.float32)
+        return Workspace(self.job, self.layout, size, torch.bfloat16 if self.precision == "bf16" else torch.float32)

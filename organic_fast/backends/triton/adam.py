@@ -1,19 +1,15 @@
 """Keras' Adam, for each group of parameters."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...physics.sparco import FRACTIONS, PARAMETERS
-from ..interface import MAX_STAR_FLUX, Stage
+from ..interface import Job, Stage
 from .launch import Launch, Memory, cdiv
-from .schedule import BETA2, EPS, GAIN1, GAIN2, PENALTY, RATE, group_rates
+from .schedule import BETA2, EPS, GAIN1, GAIN2, PENALTY, RATE
 from .settings import tile
-
-_FRACTION_BITS = sum(1 << PARAMETERS.index(name) for name in FRACTIONS)
 
 
 @triton.jit
@@ -48,7 +44,7 @@ def descend(
 
 @triton.jit(do_not_specialize=["slot"])
 def adam_bwd(
-    grad_ptr: tl.tensor, w_ptr: tl.tensor, plus_ptr: tl.tensor, operand_ptr: tl.tensor,
+    grad_ptr: tl.tensor, w_ptr: tl.tensor, plus_ptr: tl.tensor, operand_ptr: tl.tensor, limits_ptr: tl.tensor,
     m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor, slot: tl.tensor, size: tl.tensor,
     PENALISED: tl.constexpr, BLOCK_M: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -59,6 +55,9 @@ def adam_bwd(
     if PENALISED:
         grad += w * tl.load(now_ptr + PENALTY)
     w = descend(w, grad, tl.load(now_ptr + slot), at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
+    if limits_ptr is not None:
+        low, high = tl.load(limits_ptr + at, inside, 0.0), tl.load(limits_ptr + size + at, inside, 0.0)
+        w = tl.where(w < low, low, tl.where(w > high, high, w))
     tl.store(w_ptr + at, w, inside)
     if plus_ptr is not None:
         w += tl.load(plus_ptr + at, inside, 0.0)
@@ -66,33 +65,8 @@ def adam_bwd(
         tl.store(operand_ptr + at, w.to(operand_ptr.dtype.element_ty), inside)
 
 
-@triton.jit
-def sparco_adam_bwd(
-    grad_ptr: tl.tensor, sparco_ptr: tl.tensor,
-    m_ptr: tl.tensor, v_ptr: tl.tensor, peak_ptr: tl.tensor, now_ptr: tl.tensor,
-    SLOT: tl.constexpr, VALUES: tl.constexpr, STRIDE: tl.constexpr, FRACTION_BITS: tl.constexpr, LIMIT: tl.constexpr,
-) -> None:  # fmt: skip
-    """Twin of the reference's `_update` for the SPARCO values, which are float64, with their projection."""
-    run = tl.program_id(0).to(tl.int64)
-    i = tl.arange(0, STRIDE)
-    at, inside = run * VALUES + i, i < VALUES
-    rate = tl.load(now_ptr + SLOT + i, inside, 0.0)
-    grad = tl.load(grad_ptr + run * STRIDE + i, inside, 0.0)
-    old = tl.load(sparco_ptr + at, inside, 0.0)
-    new = descend(old, grad, rate, at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
-
-    fraction = (tl.full((STRIDE,), FRACTION_BITS, tl.int32) >> i) % 2 == 1
-    free = fraction & (rate != 0)
-    new = tl.where(free & (new < 0), 0.0, new)
-    room = tl.maximum(tl.full((), LIMIT, tl.float64) - tl.sum(tl.where(fraction & (rate == 0), old, 0.0), 0), 0.0)
-    taken = tl.sum(tl.where(free, new, 0.0), 0)
-    if taken > room:
-        new = tl.where(free, new * (room / taken), new)
-    tl.store(sparco_ptr + at, new, inside & (rate != 0))
-
-
 @dataclass(frozen=True)
-class Plan:
+class StepKind:
     """All that decides which launches make a step. Numbers reach the kernels through the `Schedule`."""
 
     groups: frozenset[str]
@@ -102,30 +76,30 @@ class Plan:
     critic: bool  # some run's mu is above zero
 
     @classmethod
-    def of(cls, stage: Stage, critic: bool) -> "Plan":
-        return cls(frozenset(group_rates(stage)), stage.norm, stage.log_data, stage.amsgrad, critic)
+    def of(cls, job: Job, stage: Stage, critic: bool) -> "StepKind":
+        return cls(frozenset(job.rates(stage)), stage.norm, stage.log_data, stage.amsgrad, critic)
 
 
 class Adam:
     """Holds moments for just the groups that some stage tunes."""
 
-    def __init__(self, memory: Memory, stages: Iterable[Stage], now: Tensor) -> None:
+    def __init__(self, memory: Memory, job: Job, now: Tensor) -> None:
         self.memory, self.now = memory, now
         self.moments: dict[int, list[Tensor]] = {}  # by the address of the parameters
-        self.kinds: dict[str, int] = {}  # how many moments each tuned group has
-        for stage in stages:
-            for group in group_rates(stage):
-                self.kinds[group] = max(self.kinds.get(group, 0), 3 if stage.amsgrad else 2)
+        self.counts: dict[str, int] = {}  # how many moments each tuned group has
+        for stage in job.stages:
+            for group in job.rates(stage):
+                self.counts[group] = max(self.counts.get(group, 0), 3 if stage.amsgrad else 2)
 
     def tunes(self, group: str) -> bool:
-        return group in self.kinds
+        return group in self.counts
 
-    def covers(self, plan: Plan) -> bool:
-        return all(self.kinds.get(group, 0) >= (3 if plan.amsgrad else 2) for group in plan.groups)
+    def covers(self, kind: StepKind) -> bool:
+        return all(self.counts.get(group, 0) >= (3 if kind.amsgrad else 2) for group in kind.groups)
 
     def track(self, group: str, values: Tensor) -> Tensor:
         """Make room for the moments of `values`, and return `values`."""
-        self.moments[values.data_ptr()] = [self.memory.empty(*values.shape) for _ in range(self.kinds.get(group, 0))]
+        self.moments[values.data_ptr()] = [self.memory.empty(*values.shape) for _ in range(self.counts.get(group, 0))]
         return values
 
     def reset(self) -> None:
@@ -133,25 +107,21 @@ class Adam:
             for moment in moments:
                 moment.zero_()
 
-    def state(self, values: Tensor, plan: Plan) -> tuple[Tensor | None, ...]:
+    def state(self, values: Tensor, kind: StepKind) -> tuple[Tensor | None, ...]:
         """A kernel's `m_ptr, v_ptr, peak_ptr, now_ptr`."""
         m, v, *peak = self.moments[values.data_ptr()]
-        return m, v, peak[0] if plan.amsgrad else None, self.now
+        return m, v, peak[0] if kind.amsgrad else None, self.now
 
     def update(
-        self, plan: Plan, group: str, values: Tensor, grad: Tensor, operand: Tensor | None = None,
-        plus: Tensor | None = None,
+        self, kind: StepKind, group: str, values: Tensor, grad: Tensor, operand: Tensor | None = None,
+        plus: Tensor | None = None, limits: Tensor | None = None,
     ) -> Launch:  # fmt: skip
-        """One step of `values`, after which `operand` is `values + plus` in the convolutions' precision."""
+        """One step of `values`, after which `operand` is `values + plus` in the convolutions' precision.
+
+        `limits` holds the lowest values, then the highest.
+        """
         t, size = tile("elementwise"), values.numel()
         return Launch(
-            adam_bwd, (cdiv(size, t.m),), grad, values, plus, operand, *self.state(values, plan), RATE[group], size,
-            PENALISED=group == "latent", **t.options,
-        )  # fmt: skip
-
-    def update_sparco(self, plan: Plan, sparco: Tensor, grad: Tensor) -> Launch:
-        return Launch(
-            sparco_adam_bwd, (len(sparco),), grad, sparco, *self.state(sparco, plan),
-            SLOT=RATE["sparco"], VALUES=len(PARAMETERS), STRIDE=grad.stride(0), FRACTION_BITS=_FRACTION_BITS,
-            LIMIT=MAX_STAR_FLUX, num_warps=1,
+            adam_bwd, (cdiv(size, t.m),), grad, values, plus, operand, limits, *self.state(values, kind),
+            RATE[group], size, PENALISED=group == "latent", **t.options,
         )  # fmt: skip

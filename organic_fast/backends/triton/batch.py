@@ -3,88 +3,100 @@
 import torch
 from torch import Tensor
 
-from ..interface import Batch, Job, Runs, Stage, dropout_masks
-from .adam import Adam, Plan
+from ..interface import Backend, Batch, Job, Runs, Stage, dropout_masks
+from .adam import Adam, StepKind
 from .discriminator import FusedDiscriminator
 from .generator import FusedGenerator
 from .launch import Launch, Memory, Replay, run
+from .layout import Layout
 from .likelihood import FusedLikelihood
 from .schedule import CHUNK, Schedule
-from .tables import Tables
+from .shifts import Shifts
 
 
 class Workspace:
     """Every buffer for `size` runs. A step allocates nothing, so its graph holds for any batch that uses them."""
 
-    def __init__(self, job: Job, tables: Tables, size: int, dtype: torch.dtype) -> None:
-        self.job, self.size, self.memory = job, size, Memory(tables.device)
+    def __init__(self, job: Job, layout: Layout, size: int, dtype: torch.dtype) -> None:
+        self.job, self.size, self.memory = job, size, Memory(layout.device)
         memory, network = self.memory, job.prior.discriminator
         self.schedule = Schedule(memory, size, sum(network.spec.widths) if network else 0)
-        self.adam = Adam(memory, job.stages, self.schedule.now)
-        self.likelihood = FusedLikelihood(tables, size, memory)
-        self.adam.track("sparco", self.likelihood.sparco)
+        self.adam = Adam(memory, job, self.schedule.now)
+        self.likelihood = FusedLikelihood(layout, size, 2 if job.geometry.common is None else 3, memory)
+        self.shifts = Shifts(memory, self.adam, self.likelihood.mix, len(job.fit)) if job.fit else None
         flux = self.likelihood.flux
         self.generator = FusedGenerator(memory, self.adam, job, flux, dtype)
         self.critic = FusedDiscriminator(memory, network, flux, self.schedule.mask, dtype) if network else None
-        self.steps: dict[Plan, Replay] = {}
+        self.steps: dict[StepKind, Replay] = {}
 
-    def step(self, plan: Plan) -> Replay:
-        if plan not in self.steps:
-            if not self.adam.covers(plan):
+    def step(self, kind: StepKind) -> Replay:
+        if kind not in self.steps:
+            if not self.adam.covers(kind):
                 raise ValueError("This stage needs optimiser state that none of the job's stages asked for.")
-            self.steps[plan] = Replay(self._launches(plan), self.memory.device)
-        return self.steps[plan]
+            self.steps[kind] = Replay(self._launches(kind), self.memory.device)
+        return self.steps[kind]
 
-    def _launches(self, plan: Plan) -> list[Launch]:
-        likelihood, critic = self.likelihood, self.critic if plan.critic else None
-        launches = [self.schedule.begin(plan.critic), *self.generator.forward(plan.norm), *likelihood.forward()]
+    def _launches(self, kind: StepKind) -> list[Launch]:
+        likelihood, critic = self.likelihood, self.critic if kind.critic else None
+        shifts = self.shifts if "sparco" in kind.groups else None
+        launches = [self.schedule.begin(kind.critic), *self.generator.forward(kind.norm)]
+        launches += ([shifts.forward()] if shifts else []) + likelihood.to_visibilities() + likelihood.to_loss()
         launches += critic.forward if critic else []
-        if plan.groups:
-            launches += likelihood.backward_to_samples(plan.log_data)
-        if "sparco" in plan.groups:
-            launches.append(self.adam.update_sparco(plan, likelihood.sparco, likelihood.sparco_grad))
-        if plan.groups - {"sparco"}:
-            launches += likelihood.backward_to_flux() + (critic.backward if critic else [])
-            launches += self.generator.backward(plan, likelihood.flux_grad, critic.flux_grad if critic else None)
+        if kind.groups:
+            launches += [*likelihood.back_to_visibilities(kind.log_data), likelihood.back_through_mix(bool(shifts))]
+        if shifts:
+            launches += shifts.update(kind, likelihood.mix_grad)
+        if kind.groups - {"sparco"}:
+            launches += likelihood.back_to_flux() + (critic.backward if critic else [])
+            launches += self.generator.backward(kind, likelihood.flux_grad, critic.flux_grad if critic else None)
         return [*launches, self.schedule.end(likelihood.fdata, critic.frgl if critic else None)]
 
 
 class TritonBatch(Batch):
-    def __init__(self, workspace: Workspace, runs: Runs) -> None:
+    def __init__(self, backend: Backend, workspace: Workspace, runs: Runs) -> None:
         self.workspace, self.age = workspace, 0
         workspace.generator.reset()
         workspace.adam.reset()
-        self.restart(runs)
+        super().__init__(backend, runs)
 
-    def restart(self, runs: Runs) -> None:
+    def _begin(self, runs: Runs, loss: Tensor) -> None:
         work = self.workspace
         if len(runs) != work.size:
             raise ValueError(f"A batch of {work.size} runs cannot restart as {len(runs)}.")
         work.generator.dense.begin(runs.latents.detach())
-        work.likelihood.load(runs.sparco, runs.weights)
+        work.likelihood.loss.copy_(loss)
         self.keys, self.steps_taken = runs.keys.to(work.memory.device, copy=True), 0
         self.regularised = work.critic is not None and bool(runs.mu.any())
         if work.critic is not None:
             work.critic.mu.copy_(runs.mu.detach())
 
-    def advance(self, stage: Stage, start: int, count: int) -> Tensor:
-        work, plan = self.workspace, Plan.of(stage, self.regularised)
-        step, network = work.step(plan), work.job.prior.discriminator
+    def _set_mix(self, tables: Tensor, limits: Tensor) -> None:
+        self.workspace.likelihood.mix.copy_(tables[:, 0])
+        if self.workspace.shifts:
+            self.workspace.shifts.load(tables, limits)
+
+    def _shifts(self) -> Tensor:
+        assert self.workspace.shifts is not None
+        return self.workspace.shifts.values.to("cpu", copy=True)
+
+    def _steps(self, stage: Stage, start: int, count: int) -> Tensor:
+        work, kind = self.workspace, StepKind.of(self.workspace.job, stage, self.regularised)
+        step, network = work.step(kind), work.job.prior.discriminator
         if start == 0:
             work.adam.reset()
             self.age = 0
-        if "dense" in plan.groups:
+        if "dense" in kind.groups:
             work.generator.dense.collapse()
         losses = torch.empty(work.size, count, 2, dtype=torch.float32, device="cpu")
         for first in range(0, count, CHUNK):
             steps = min(CHUNK, count - first)
-            masks = dropout_masks(network, self.keys, self.steps_taken, steps) if network and plan.critic else None
+            masks = dropout_masks(network, self.keys, self.steps_taken, steps) if network and kind.critic else None
             work.schedule.load(stage, [stage.scale(start + first + i, self.age + i) for i in range(steps)], masks)
             step(steps)
             losses[:, first : first + steps] = work.schedule.losses[:, :steps].cpu()
             self.age += steps
             self.steps_taken += steps
-        if "latent" in plan.groups:
+        if "latent" in kind.groups:
             work.generator.dense.refresh()
         return losses
 
@@ -94,6 +106,3 @@ class TritonBatch(Batch):
 
     def latents(self) -> Tensor:
         return self.workspace.generator.dense.z.to("cpu", torch.float64)
-
-    def sparco(self) -> Tensor:
-        return self.workspace.likelihood.sparco.to("cpu", copy=True)

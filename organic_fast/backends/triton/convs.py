@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .adam import Adam, Plan, descend
+from .adam import Adam, StepKind, descend
 from .launch import Launch, Memory, cdiv
 from .norms import Layer, NormedLayer
 from .schedule import RATE
@@ -132,23 +132,23 @@ class Convolution:
         )  # fmt: skip
         return [convolve, *above.forward(parts)]
 
-    def backward_data(self, plan: Plan) -> list[Launch]:
+    def backward_data(self, kind: StepKind) -> list[Launch]:
         below, t = self.below, self.down
         normed = isinstance(below, NormedLayer)
         grid = cdiv(below.side**2, t.m) * cdiv(below.channels, t.n), below.size
         convolve = Launch(
             conv_bwd_data, grid, self.above.grad, self.weights.operand, below.y, below.affine, below.grad,
-            self.bwd_parts if normed and NormedLayer.needs_sums(plan) else None,
+            self.bwd_parts if normed and NormedLayer.needs_sums(kind) else None,
             W_STRIDE=self.weights.stride, **self.shape, **t.options,
         )  # fmt: skip
-        return [convolve, *(below.backward(plan, self.bwd_parts) if isinstance(below, NormedLayer) else [])]
+        return [convolve, *(below.backward(kind, self.bwd_parts) if isinstance(below, NormedLayer) else [])]
 
-    def update(self, plan: Plan) -> Launch:
+    def update(self, kind: StepKind) -> Launch:
         """This overwrites the weights, so it follows `backward_data`."""
         below, above, weights = self.below, self.above, self.weights
         t = tile("weight_gradient", above.y.dtype, m=below.channels)
         grid = cdiv(below.channels, t.m) * cdiv(16 * above.channels, t.n), below.size
         return Launch(
             conv_bwd_weights, grid, above.grad, below.y, below.affine, weights.master, weights.copy,
-            *self.adam.state(weights.master, plan), SLOT=RATE["convs"], **self.shape, **t.options,
+            *self.adam.state(weights.master, kind), SLOT=RATE["convs"], **self.shape, **t.options,
         )  # fmt: skip

@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from ..collapsed import POLES, collapse
-from .adam import Adam, Plan, advance_moments
+from .adam import Adam, StepKind, advance_moments
 from .launch import Launch, Memory, cdiv, run
 from .linear import matmul, sum_parts
 from .norms import Layer
@@ -104,23 +104,23 @@ class Dense:
             return matmul(self.z, self.matrix, out, plus)
         return matmul(self.z[:, None], self.matrix, out[:, None], plus)
 
-    def update(self, plan: Plan) -> list[Launch]:
+    def update(self, kind: StepKind) -> list[Launch]:
         size, features = self.grad.shape
-        if "latent" in plan.groups:
+        if "latent" in kind.groups:
             grad = self.grad.view(size, len(self.pieces), -1).transpose(0, 1)
             return [
                 matmul(grad, self.pieces, self.z_parts.transpose(0, 1)),
                 sum_parts(self.z_parts, self.z_grad),
-                self.adam.update(plan, "latent", self.z, self.z_grad),
+                self.adam.update(kind, "latent", self.z, self.z_grad),
                 self._multiply(self.operand, self.offset),
             ]
-        if "features" in plan.groups:
-            return [self.adam.update(plan, "features", self.offset, self.grad, self.operand, self.product)]
+        if "features" in kind.groups:
+            return [self.adam.update(kind, "features", self.offset, self.grad, self.operand, self.product)]
         t = tile("elementwise")
         return [
             Launch(
                 collapsed_adam_bwd, (cdiv(features, t.m), size), self.grad, self.product, self.offset, self.operand,
-                self.poles, self.weights, self.sums, *self.adam.state(self.product, plan),
+                self.poles, self.weights, self.sums, *self.adam.state(self.product, kind),
                 SLOT=RATE["dense"], FEATURES=features, TERMS=POLES, **t.options,
             )
         ]  # fmt: skip

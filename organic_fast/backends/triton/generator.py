@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..interface import Job
-from .adam import Adam, Plan
+from .adam import Adam, StepKind
 from .convs import Convolution
 from .dense import Dense
 from .launch import Launch, Memory
@@ -41,13 +41,13 @@ class FusedGenerator:
     def forward(self, norm: str) -> list[Launch]:
         return [*(launch for conv in self.convs for launch in conv.forward(norm)), self.output.forward()]
 
-    def backward(self, plan: Plan, data_grad: Tensor, critic_grad: Tensor | None) -> list[Launch]:
-        """Update the groups in `plan`, each after the last launch that reads its old values."""
-        launches = self.output.backward(plan, data_grad, critic_grad)
-        moves_features = bool(plan.groups & {"latent", "dense", "features"})
+    def backward(self, kind: StepKind, data_grad: Tensor, critic_grad: Tensor | None) -> list[Launch]:
+        """Update the groups in `kind`, each after the last launch that reads its old values."""
+        launches = self.output.backward(kind, data_grad, critic_grad)
+        moves_features = bool(kind.groups & {"latent", "dense", "features"})
         for conv in reversed(self.convs):
-            if moves_features or (conv is not self.convs[0] and plan.groups & {"convs", "norms"}):
-                launches += conv.backward_data(plan)
-            if "convs" in plan.groups:
-                launches.append(conv.update(plan))
-        return launches + (self.dense.update(plan) if moves_features else [])
+            if moves_features or (conv is not self.convs[0] and kind.groups & {"convs", "norms"}):
+                launches += conv.backward_data(kind)
+            if "convs" in kind.groups:
+                launches.append(conv.update(kind))
+        return launches + (self.dense.update(kind) if moves_features else [])

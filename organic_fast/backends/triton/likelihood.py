@@ -1,144 +1,117 @@
 """The fused likelihood: the twin of `PlainLikelihood`, with its adjoint. It needs no generator."""
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from ...physics.likelihood import uniform_disc
-from ...physics.sparco import NO_STAR, PARAMETERS
-from .launch import Launch, Memory, cdiv, run
+from .launch import Launch, Memory, cdiv
+from .layout import Layout
 from .linear import matmul, sum_parts
 from .settings import tile
-from .tables import Tables
-from .terms import terms_fwd
-from .visibilities import SUMS, TOTAL_FLUX, grid_bwd, visibilities_bwd, visibilities_fwd
+from .terms import common_errors_fwd, sums_bwd, sums_fwd, terms_fwd, trends_fwd
+from .visibilities import grid_bwd, visibilities_bwd, visibilities_fwd
 
 
 class FusedLikelihood:
-    """fp32 buffers and launches for `size` images at once. Any number of these can share one `Tables`.
+    """fp32 buffers for `size` images at once, and the launches that lead from each buffer to the next.
 
-    Call `load`, then `evaluate` and `gradients`. Their results are buffers that the next call overwrites.
+    The loss tables have `rows` rows. Any number of these can share one `Layout`.
     """
 
-    def __init__(self, tables: Tables, size: int, memory: Memory | None = None) -> None:
-        memory = memory or Memory(tables.device)
-        self.tables, self.size = tables, size
-        n, samples, points = tables.geometry.npix, tables.samples, tables.points
+    def __init__(self, layout: Layout, size: int, rows: int, memory: Memory) -> None:
+        self.layout, self.size = layout, size
+        n, samples, points = layout.geometry.npix, layout.samples, layout.points
         self.flux, self.flux_grad = memory.empty(size, n, n), memory.empty(size, n, n)
-        self.sparco = memory.empty(size, len(PARAMETERS), dtype=torch.float64)
-        self.disc = memory.empty(size, samples)
-        self.weights, self.observables, self.slopes = (memory.empty(size, points) for _ in range(3))
-        self.image, self.visibilities, self.sample_grad = (memory.empty(size, samples, 2) for _ in range(3))
-        self.half = memory.empty(size, n, 2 * tables.columns)  # transformed along u alone; then that stage's gradient
-        self.grid, self.grid_grad = (memory.empty(size, 2 * tables.rows, tables.columns) for _ in range(2))
-        self.fdata, self.fdata_parts = memory.empty(size), memory.empty(size, cdiv(points, tile("points").m))
-        self.sums = memory.empty(size, SUMS.value)
-        self.sample_parts = memory.empty(size, cdiv(samples, tile("samples").m), SUMS.value).zero_()
-        self.sparco_grad = self.sums[:, : len(PARAMETERS)]
+        self.half = memory.empty(size, n, 2 * layout.columns)  # transformed along u alone; then that stage's gradient
+        self.grid, self.grid_grad = (memory.empty(size, 2 * layout.rows, layout.columns) for _ in range(2))
+        self.mix, self.mix_grad = (memory.empty(size, 3, samples) for _ in range(2))
+        self.image, self.image_grad, self.visibilities, self.visibility_grad = (
+            memory.empty(size, samples, 2) for _ in range(4)
+        )
+        self.loss = memory.empty(size, rows, points)
+        self.sums, self.observables, self.residuals, self.rises, self.slopes = (
+            memory.empty(size, points) for _ in range(5)
+        )
+        terms = points if rows == 2 else len(layout.blocks) - 1
+        self.fdata, self.fdata_parts = memory.empty(size), memory.empty(size, cdiv(terms, tile("points").m))
+        self.total_grad, self.total_parts = memory.empty(size), memory.empty(size, cdiv(samples, tile("samples").m))
 
-    def load(self, sparco: Tensor, weights: Tensor | None = None) -> None:
-        """Set SPARCO values, (size, 13) or (13,), and the points' weights, (size, points) or (points,)."""
-        sparco = sparco.detach().expand_as(self.sparco)
-        self.sparco.copy_(sparco)
-        diameters, which = np.unique(sparco[:, PARAMETERS.index("udstar")].numpy(force=True), return_inverse=True)
-        discs = torch.from_numpy(uniform_disc(self.tables.geometry.data.sampling, diameters.astype(np.float64)))
-        self.disc.copy_(discs.to(self.disc)[torch.from_numpy(which)])
-        self.weights.copy_(torch.ones(()) if weights is None else weights.detach())
-        self.weights /= self.weights.sum(dim=1, keepdim=True)
+    def _along(self, axis: str, count: int, kernel: object, *args: Tensor | int | None, **options: object) -> Launch:
+        return Launch(kernel, (cdiv(count, tile(axis).m), self.size), *args, **options, **tile(axis).options)
 
-    def evaluate(self, flux: Tensor) -> Tensor:
-        """fdata, (size,), of (size, n, n) flux in generator orientation. This also fills `observables`."""
-        self.flux.copy_(flux.detach())
-        run(self.forward(), self.tables.device)
-        return self.fdata
-
-    def gradients(self, cotangent: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The gradients for the last flux and for the SPARCO values: of fdata, or of `sum(cotangent * observables)`."""
-        run(self.backward_to_samples(slopes=self._slopes(cotangent)) + self.backward_to_flux(), self.tables.device)
-        return self.flux_grad, self.sparco_grad
-
-    def transform(self, flux: Tensor) -> Tensor:
-        """The first half of `evaluate`: (size, samples, 2) visibilities. `image` has those without the stars."""
-        self.flux.copy_(flux.detach())
-        run(self._to_visibilities(), self.tables.device)
-        return self.visibilities
-
-    def transform_adjoint(self, cotangent: Tensor) -> Tensor:
-        """The gradient of `sum(cotangent * image)` for the last flux."""
-        torch.div(cotangent, self._total_flux[:, None, None], out=self.sample_grad)
-        self.sums[:, TOTAL_FLUX.value] = -(self.sample_grad * self.image).sum(dim=(1, 2))
-        run(self.backward_to_flux(), self.tables.device)
-        return self.flux_grad
-
-    def compare(self, visibilities: Tensor) -> Tensor:
-        """The second half of `evaluate`, from given visibilities. It needs only the `weights` to be loaded."""
-        self.visibilities.copy_(visibilities.detach())
-        run(self._to_fdata(), self.tables.device)
-        return self.fdata
-
-    def compare_adjoint(self, cotangent: Tensor | None = None) -> Tensor:
-        """As `gradients`, for the last visibilities given to `compare`. It overwrites the SPARCO values."""
-        # With no star and a total flux of one, the image's samples are the visibilities themselves.
-        self.sparco.copy_(torch.tensor(NO_STAR.values()))
-        self.disc.zero_(), self.image.zero_(), self._total_flux.fill_(1)
-        run(self.backward_to_samples(slopes=self._slopes(cotangent))[:1], self.tables.device)
-        return self.sample_grad
-
-    @property
-    def _total_flux(self) -> Tensor:
-        return self.grid[:, self.tables.rows - 1, -1]
-
-    def _slopes(self, cotangent: Tensor | None) -> Tensor | None:
-        return None if cotangent is None else Memory(self.tables.device).constant(cotangent.expand_as(self.slopes))
-
-    def _stars(self) -> tuple[Tensor, ...]:
-        return self.sparco, self.disc, self.tables.uv, self.tables.wave, self.image, self.visibilities
-
-    def forward(self) -> list[Launch]:
-        """From `flux` to `observables`, `fdata` and its `slopes`."""
-        return self._to_visibilities() + self._to_fdata()
-
-    def _to_visibilities(self) -> list[Launch]:
-        t, size = self.tables, self.size
+    def to_visibilities(self) -> list[Launch]:
+        """From `flux` and `mix`."""
+        t = self.layout
         return [
             matmul(self.flux, t.along_u, self.half),
-            matmul(t.along_v, self.half.view(size, -1, t.columns), self.grid),
-            Launch(
-                visibilities_fwd, (self.sample_parts.shape[1], size), self.grid, t.corner, t.taps, *self._stars(),
-                t.samples, t.columns, t.rows * t.columns, WIDTH=t.width, **tile("samples").options,
+            matmul(t.along_v, self.half.view(self.size, -1, t.columns), self.grid),
+            self._along(
+                "samples", t.samples, visibilities_fwd, self.grid, t.corner, t.taps, t.node_weights, self.mix,
+                self.image, self.visibilities, t.samples, len(t.node_weights), t.columns, t.rows * t.columns,
+                WIDTH=t.width,
             ),
         ]  # fmt: skip
 
-    def _to_fdata(self) -> list[Launch]:
-        t, size = self.tables, self.size
-        return [
-            Launch(
-                terms_fwd, (self.fdata_parts.shape[1], size), self.visibilities, t.legs, t.signs, t.value, t.error,
-                self.weights, self.observables, self.slopes, self.fdata_parts, t.samples, t.points,
-                LOW_CP=bool(t.geometry.use_low_cp_approx), **tile("points").options,
-            ),
-            sum_parts(self.fdata_parts, self.fdata),
-        ]  # fmt: skip
+    def _trends(self, transposed: bool) -> list[Launch]:
+        launches = []
+        for table in self.layout.tables:
+            if table.trends:
+                starts, members, basis, dual, offset = table.trends
+                x, *tables = (self.slopes, basis, dual, None) if transposed else (self.sums, dual, basis, offset)
+                groups, unwrap = len(starts) - 1, table.is_phase and not transposed
+                arguments = x, starts, members, *tables, self.layout.points, table.first, groups
+                launches.append(self._along("samples", groups, trends_fwd, *arguments, UNWRAP=unwrap))
+        return launches
 
-    def backward_to_samples(self, log_data: bool = False, slopes: Tensor | None = None) -> list[Launch]:
-        """From the `slopes` of fdata or of its logarithm, as far as `sparco_grad`."""
-        t = self.tables
-        return [
-            Launch(
-                visibilities_bwd, (self.sample_parts.shape[1], self.size), self.slopes if slopes is None else slopes,
-                self.fdata if log_data else None, t.use_starts, t.use_points, t.use_signs, *self._stars(), self.grid,
-                self.sample_grad, self.sample_parts, t.samples, t.points, t.rows * t.columns, **tile("samples").options,
-            ),
-            sum_parts(self.sample_parts, self.sums),
+    def to_observables(self, with_loss: bool = False) -> list[Launch]:
+        """From `visibilities` to `observables` and their `rises`."""
+        t = self.layout
+        sums = [
+            self._along(
+                "points", table.count, sums_fwd, self.visibilities, table.index, table.factors, self.sums,
+                t.samples, t.points, table.first, table.count, SUMMED=table.summed.value, LEGS=len(table.index),
+            )
+            for table in t.tables
         ]  # fmt: skip
+        terms = self._along(
+            "points", t.points, terms_fwd, self.sums, t.summed, self.loss if with_loss else None, self.observables,
+            self.residuals, self.rises, self.slopes, self.fdata_parts, t.points,
+            ROWS=self.loss.shape[1], LOW_CP=t.geometry.use_low_cp_approx,
+        )  # fmt: skip
+        return [*sums, *self._trends(transposed=False), terms]
 
-    def backward_to_flux(self) -> list[Launch]:
+    def to_loss(self) -> list[Launch]:
+        """From `visibilities` and `loss` to `fdata`, and the `slopes` of the points' sums."""
+        t, launches = self.layout, self.to_observables(with_loss=True)
+        if self.loss.shape[1] == 3:
+            buffers = t.blocks, self.loss, self.residuals, self.rises, self.slopes, self.fdata_parts
+            blocks = len(t.blocks) - 1
+            launches.append(self._along("points", blocks, common_errors_fwd, *buffers, t.points, blocks))
+        return [*launches, sum_parts(self.fdata_parts, self.fdata)]
+
+    def back_to_visibilities(self, log_data: bool = False) -> list[Launch]:
+        """From `slopes`, which with `log_data` are divided by `fdata`, to `visibility_grad`."""
+        t = self.layout
+        gather = self._along(
+            "samples", t.samples, sums_bwd, self.slopes, self.fdata if log_data else None, t.use_starts, t.use_points,
+            t.use_factors, t.summed, self.visibilities, self.visibility_grad, t.samples, t.points,
+        )  # fmt: skip
+        return [*self._trends(transposed=True), gather]
+
+    def back_through_mix(self, to_table: bool) -> Launch:
+        """From `visibility_grad` to `image_grad`, and with `to_table` to `mix_grad`."""
+        t = self.layout
+        return self._along(
+            "samples", t.samples, visibilities_bwd, self.visibility_grad, self.mix, self.image, self.grid,
+            self.image_grad, self.mix_grad if to_table else None, self.total_parts, t.samples, t.rows * t.columns,
+        )  # fmt: skip
+
+    def back_to_flux(self) -> list[Launch]:
         """The rest of the way, to `flux_grad`."""
-        t, size = self.tables, self.size
+        t, size = self.layout, self.size
         return [
+            sum_parts(self.total_parts, self.total_grad),
             Launch(
-                grid_bwd, (t.patches, size), self.sample_grad, self.sums, t.corner, t.taps, t.patch_starts,
-                t.patch_samples, self.grid_grad, t.samples, t.columns, t.rows * t.columns,
+                grid_bwd, (t.patches, size), self.image_grad, self.total_grad, t.corner, t.taps, t.node_weights,
+                t.patch_starts, t.patch_nodes, self.grid_grad, t.samples, t.columns, t.rows * t.columns,
                 WIDTH=t.width, **tile("spread").options,
             ),
             matmul(t.along_v_adjoint, self.grid_grad, self.half.view(size, -1, t.columns)),

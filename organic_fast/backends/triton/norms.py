@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from .adam import Adam, Plan
+from .adam import Adam, StepKind
 from .launch import Launch, Memory, cdiv
 from .linear import sum_parts
 from .settings import tile
@@ -89,17 +89,17 @@ class NormedLayer(Layer):
         return [affine] if parts is None else [sum_parts(parts, self.sums), affine]
 
     @staticmethod
-    def needs_sums(plan: Plan) -> bool:
-        return plan.norm == "image" or "norms" in plan.groups
+    def needs_sums(kind: StepKind) -> bool:
+        return kind.norm == "image" or "norms" in kind.groups
 
-    def backward(self, plan: Plan, parts: Tensor) -> list[Launch]:
+    def backward(self, kind: StepKind, parts: Tensor) -> list[Launch]:
         """`parts` sum to the gradient of the norm's scales and shifts."""
-        launches = [sum_parts(parts, self.sums)] if self.needs_sums(plan) else []
-        if plan.norm == "image":
+        launches = [sum_parts(parts, self.sums)] if self.needs_sums(kind) else []
+        if kind.norm == "image":
             t = tile("elementwise")
             grid = cdiv(self.y[0].numel(), t.m), self.size
             shape = {"PIXELS": self.side**2, "C": self.channels}
             launches.append(Launch(norm_bwd, grid, self.grad, self.y, self.affine, self.sums, **shape, **t.options))
-        if "norms" in plan.groups:
-            launches.append(self.adam.update(plan, "norms", self.norm, self.sums))
+        if "norms" in kind.groups:
+            launches.append(self.adam.update(kind, "norms", self.norm, self.sums))
         return launches

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .adam import Adam, Plan
+from .adam import Adam, StepKind
 from .convs import Weights
 from .launch import Launch, Memory, cdiv
 from .linear import sum_parts
@@ -118,8 +118,8 @@ class Output:
             self.weights.operand, self.flux, **self.shape, SLOPE=self.slope, **t.options,
         )  # fmt: skip
 
-    def backward(self, plan: Plan, data_grad: Tensor, critic_grad: Tensor | None) -> list[Launch]:
-        below, weights, tuned = self.below, self.weights, "output" in plan.groups
+    def backward(self, kind: StepKind, data_grad: Tensor, critic_grad: Tensor | None) -> list[Launch]:
+        below, weights, tuned = self.below, self.weights, "output" in kind.groups
         flat, size = tile("elementwise"), self.flux.numel()
         grid = self.w_parts.shape[1] * cdiv(below.channels, self.back.n), below.size
         launches = [
@@ -128,11 +128,11 @@ class Output:
             ),
             Launch(
                 output_bwd, grid, self.grad, weights.operand, below.y, below.affine, below.grad,
-                self.norm_parts if below.needs_sums(plan) else None, self.w_parts if tuned else None, **self.shape,
+                self.norm_parts if below.needs_sums(kind) else None, self.w_parts if tuned else None, **self.shape,
                 SLOPE=self.slope, TAPS=16 if self.kernel <= 4 else 32, PIXELS=self.pixels, **self.back.options,
             ),
         ]  # fmt: skip
         if tuned:
             launches.append(sum_parts(self.w_parts, self.w_grad))
-            launches.append(self.adam.update(plan, "output", weights.master, self.w_grad, weights.copy))
-        return launches + below.backward(plan, self.norm_parts)
+            launches.append(self.adam.update(kind, "output", weights.master, self.w_grad, weights.copy))
+        return launches + below.backward(kind, self.norm_parts)

@@ -1,6 +1,6 @@
 """What changes from step to step, kept in device memory so that one graph serves every step of every chunk."""
 
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 import torch
 import triton
@@ -13,10 +13,10 @@ from .settings import tile
 
 CHUNK = 64  # steps that the tables hold
 
-# A step's row: Adam's constants, then each group's rate times `Stage.scale`, with one rate for each SPARCO value.
+# A step's row: Adam's constants, then each group's rate times `Stage.scale`.
 GAIN1, BETA2, GAIN2, EPS, PENALTY = (tl.constexpr(slot) for slot in range(5))
 RATE = {group.name: slot for slot, group in enumerate(fields(Rates), 5)}
-ROW = tl.constexpr(32)
+ROW = tl.constexpr(16)
 
 
 @triton.jit
@@ -52,12 +52,6 @@ def end_step_fwd(
     tl.store(clock_ptr + run, step + 1)
 
 
-def group_rates(stage: Stage) -> dict[str, float]:
-    """The groups that `stage` moves, with their rates."""
-    rates = asdict(stage.rates) | {"sparco": max(stage.sparco_rates())}
-    return {group: rate for group, rate in rates.items() if rate}
-
-
 class Schedule:
     """Each run has its own step counter, so that no program reads what another writes."""
 
@@ -70,7 +64,7 @@ class Schedule:
     def load(self, stage: Stage, scales: list[float], masks: Tensor | None) -> None:
         """Set up as many steps as there are `scales`. `masks` is (runs, steps, channels)."""
         constants = [1 - stage.beta1, stage.beta2, 1 - stage.beta2, stage.eps, stage.latent_penalty]
-        rates = [getattr(stage.rates, group) for group in RATE if group != "sparco"] + stage.sparco_rates()
+        rates = [getattr(stage.rates, group) for group in RATE]
         spare = [0.0] * (ROW.value - len(constants) - len(rates))
         rows = [constants + [rate * scale for rate in rates] + spare for scale in scales]
         self.rows[: len(rows)].copy_(torch.tensor(rows, dtype=torch.float32))

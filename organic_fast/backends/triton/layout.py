@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...physics.likelihood import Geometry
-from ...physics.units import MAS
+from ...physics.geometry import Geometry
+from ...physics.links import Links, Summed
 from .launch import Memory, cdiv
 from .settings import tile
 
@@ -15,20 +15,38 @@ def _transpose(owner: np.ndarray, owners: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([[0], np.bincount(owner, minlength=owners).cumsum()]), np.argsort(owner, kind="stable")
 
 
-class Tables:
+class LinkTable:
+    """`Links` on the device. Its points start at `first` among all the points."""
+
+    def __init__(self, links: Links, first: int, memory: Memory) -> None:
+        self.first, self.count, self.summed, self.is_phase = (
+            first,
+            len(links),
+            links.summed,
+            links.summed == Summed.PHASE,
+        )
+        self.index, self.factors = memory.constant(links.index, torch.int32), memory.constant(links.factors)
+        self.trends = [
+            memory.constant(array, torch.float32 if array.dtype.kind == "f" else torch.int32)
+            for array in (vars(links.trends).values() if links.trends else ())
+        ]
+
+
+class Layout:
     """The grid is (2, rows, columns): real, then imaginary parts, in whole square patches of cells.
 
     Both bases end with a constant, so the last real cell is the image's total flux, and takes that total's gradient.
     """
 
     def __init__(self, geometry: Geometry, device: torch.device) -> None:
-        memory, data, sampling, gridding = Memory(device), geometry.data, geometry.data.sampling, geometry.gridding
+        memory, links, (gridding, node_weights) = Memory(device), geometry.links, geometry.gridding()
 
         def integers(values: np.ndarray) -> Tensor:
             return memory.constant(values, torch.int32)
 
         self.geometry, self.device = geometry, memory.device
-        self.samples, self.points, self.width = len(sampling), len(data), gridding.width
+        self.samples, self.points, self.width = len(geometry.data.sampling), len(geometry.data), gridding.width
+        self.node_weights = memory.constant(node_weights)
         patch, lowest = tile("spread").m, gridding.corner.min(axis=0)
         corner = gridding.corner - lowest
         self.columns, self.rows = (cdiv(int(most) + self.width + 1, patch) * patch for most in corner.max(axis=0))
@@ -45,23 +63,22 @@ class Tables:
         self.along_u, self.along_u_adjoint = memory.constant(along_u), memory.constant(along_u.T)
         self.along_v, self.along_v_adjoint = memory.constant(along_v), memory.constant(along_v.T)
 
-        # A sample's taps reach into one, two or four patches.
+        # A node's taps reach into one, two or four patches.
         first, last, across = corner // patch, (corner + self.width - 1) // patch, self.columns // patch
         reached = [(step, np.flatnonzero((first + step <= last).all(axis=1))) for step in np.ndindex(2, 2)]
         owner = np.concatenate([(first[which] + step) @ (1, across) for step, which in reached])
         self.patches = across * (self.rows // patch)
         starts, order = _transpose(owner, self.patches)
         self.patch_starts = integers(starts)
-        self.patch_samples = integers(np.concatenate([which for _, which in reached])[order])
+        self.patch_nodes = integers(np.concatenate([which for _, which in reached])[order])
 
-        self.uv, self.wave = memory.constant(sampling.uv * MAS), memory.constant(sampling.wave)
-        self.value = memory.constant(np.concatenate([data.v2.value, data.cp.value]))
-        self.error = memory.constant(np.concatenate([data.v2.error, data.cp.error]))
-        # Every point has three legs; those of a V2 are one sample thrice, with sign zero.
-        self.legs = integers(np.concatenate([np.tile(sampling.v2_index, (3, 1)), sampling.cp_index], axis=1))
-        self.signs = memory.constant(np.concatenate([np.zeros((3, data.n_v2)), sampling.cp_sign], axis=1))
+        firsts = np.cumsum([0, *map(len, links)])
+        self.tables = [LinkTable(table, int(first), memory) for table, first in zip(links, firsts, strict=False)]
+        self.summed = integers(np.repeat([table.summed for table in links], np.diff(firsts)))
+        pairs = list(zip(links, firsts, strict=False))
+        self.blocks = integers(np.concatenate([*(table.blocks[:-1] + first for table, first in pairs), firsts[-1:]]))
 
-        starts, order = _transpose(np.concatenate([sampling.v2_index, sampling.cp_index.ravel()]), self.samples)
-        point = np.concatenate([np.arange(data.n_v2), np.tile(np.arange(data.n_v2, self.points), 3)])
+        starts, order = _transpose(np.concatenate([table.index.ravel() for table in links]), self.samples)
+        point = np.concatenate([np.tile(first + np.arange(len(table)), len(table.index)) for table, first in pairs])
         self.use_starts, self.use_points = integers(starts), integers(point[order])
-        self.use_signs = memory.constant(np.concatenate([np.zeros(data.n_v2), sampling.cp_sign.ravel()])[order])
+        self.use_factors = memory.constant(np.concatenate([table.factors.ravel() for table in links])[order])

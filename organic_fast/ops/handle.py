@@ -1,0 +1,102 @@
+"""A likelihood's backends, set up once for each device and dtype, and the key by which the operators find them."""
+
+import itertools
+import threading
+import weakref
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends.choice import choose_likelihood, make_likelihood
+from ..backends.likelihood import BOTH_GRADIENTS, Tables
+from ..modes import recording
+from ..physics.geometry import Geometry
+from ..physics.scene import Scene
+from ..physics.units import Array
+
+Outputs = tuple[Tensor, Tensor, Tensor]
+
+
+class Placed:
+    """A backend's likelihood with its tables, on one device and in one dtype."""
+
+    def __init__(self, owner: "Placements", device: torch.device, dtype: torch.dtype) -> None:
+        self.geometry, self.scene = owner.geometry, owner.scene
+        self.evaluator = make_likelihood(owner.geometry, owner.backend, device, dtype)
+        with recording():
+            loss = self.geometry.loss(None if owner.weights is None else torch.from_numpy(owner.weights))
+            self.tables = Tables(*(table[None].to(device, dtype) for table in (self.geometry.mix(self.scene), loss)))
+
+    @cached_property
+    def arrays(self) -> list[np.ndarray]:
+        return [table.numpy(force=True) for table in self.tables]
+
+    def __call__(self, route: str, x: Tensor, values: Tensor | None, slopes: Tensor | None, gradient: bool) -> Outputs:
+        """The route's value y and, with `gradient`, the gradients of `sum(slopes * y)` for `x` and the scene's `values`.
+
+        All share one batch shape. A gradient that is not computed is empty.
+        """
+        batch, flat = x.shape[:-2], x.reshape(-1, *x.shape[-2:])
+        slopes = None if slopes is None else slopes.reshape(len(flat), *slopes.shape[len(batch) :])
+        if values is None:
+            y, of_x, of_values = self.evaluator(route, flat, self.tables, gradient, slopes)
+        else:
+            with recording():
+                leaf = values.detach().clone().requires_grad_(gradient)
+                mix = self.geometry.mix(self.scene, leaf.reshape(len(flat), -1))
+                tables = Tables(mix.detach(), self.tables.loss)
+                y, of_x, of_mix = self.evaluator(route, flat, tables, gradient * BOTH_GRADIENTS, slopes)
+                of_values = torch.autograd.grad(mix, leaf, of_mix)[0].contiguous() if gradient else of_mix
+        return y.view(batch + y.shape[1:]), of_x.view(x.shape) if gradient else of_x, of_values
+
+
+class Placements:
+    def __init__(self, geometry: Geometry, scene: Scene, weights: Array | None, backend: str) -> None:
+        self.geometry, self.scene, self.weights, self.backend = geometry, scene, weights, backend
+        self._made: dict[tuple[torch.device, torch.dtype], Placed] = {}
+        self._lock = threading.Lock()
+        # For arrays, which name no device.
+        self.device = torch.device("cuda" if backend == "triton" and torch.cuda.is_available() else "cpu")
+        is_plain = choose_likelihood(backend, self.device, torch.float32) == "reference"
+        self.dtype = torch.float64 if is_plain else torch.float32
+
+    def on(self, device: torch.device, dtype: torch.dtype) -> Placed:
+        if (device, dtype) not in self._made:
+            with self._lock:
+                if (device, dtype) not in self._made:
+                    self._made[device, dtype] = Placed(self, device, dtype)
+        return self._made[device, dtype]
+
+
+_KEYS = itertools.count()
+_LIVE: dict[Any, Placements] = {}
+
+
+class Handle:
+    """Registered operators take tensors, not objects, so they are given `key`, whose value finds the placements.
+
+    As a tensor it is no constant of a compiled graph, which therefore serves every likelihood of the same sizes. The
+    kernels live as long as its memory does, so a backward pass may outlive the module.
+    """
+
+    def __init__(self, geometry: Geometry, scene: Scene, weights: Array | None, backend: str) -> None:
+        self.placements = Placements(geometry, scene, weights, backend)
+        key = np.array([next(_KEYS)])
+        _LIVE[key.item()] = self.placements
+        weakref.finalize(key, _LIVE.pop, key.item())
+        with torch.inference_mode(False):
+            self.key = torch.from_numpy(key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        held = self.placements
+        return Handle, (held.geometry, held.scene, held.weights, held.backend)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Handle":
+        return self
+
+
+def find(key: Tensor, x: Tensor) -> Placed:
+    return _LIVE[key.item()].on(x.device, x.dtype)

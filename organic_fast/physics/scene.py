@@ -1,0 +1,171 @@
+"""The stars and other components beside the image, as one vector of values and as the kernels' mix table.
+
+Each component has a flux at every wavelength, and the total visibility is their flux-weighted mean:
+
+    V = (f_image V_image + sum_k f_k V_k) / (f_image + sum_k f_k) = share * V_image + offset
+
+The mix table is (..., 3, samples): the share, then the real and the imaginary part of the offset.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .components import Background, Component, Image, Point, Shape, UniformDisc
+from .parameters import FRACTION, SIZE, Kind
+from .sampling import Sampling
+from .smearing import smearing_nodes
+from .sparco import KINDS, PARAMETERS, SPARCO, NotGiven, check_star
+from .spectra import Values
+
+_H_BAND = (1.4e-6, 1.9e-6)  # metres
+
+# SPARCO's components, each with the names under which SPARCO holds its values.
+_SPARCO: tuple[tuple[Component, Mapping[str, str]], ...] = (
+    (Image(), {"index": "denv"}),
+    (UniformDisc(0, 0), {"flux": "fstar", "east": "xstar", "north": "ystar", "diameter": "udstar", "index": "dstar"}),
+    (Point(0), {"flux": "fsec", "east": "xsec", "north": "ysec", "index": "dsec"}),
+    (Background(0), {"flux": "fbkg", "index": "dbkg"}),
+)
+
+
+def _kinds(component: Component) -> dict[str, Kind]:
+    return component.kinds() | component.spectrum.kinds()
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The vector holds SPARCO's 13 values, then those of each component in turn."""
+
+    star: SPARCO
+    components: tuple[Component, ...] = ()
+
+    @classmethod
+    def of(cls, star: object, components: object = (), wave: np.ndarray | None = None) -> "Scene":
+        """From what a user gave. `wave` holds the data's wavelengths, which settle a `wave0` that was not given."""
+        checked = check_star(star)
+        checked.values()  # refuses a grid
+        if isinstance(checked.wave0, NotGiven):
+            in_h = wave is None or ((wave > _H_BAND[0]) & (wave < _H_BAND[1])).any()
+            checked.wave0 = float(checked.wave0) if wave is None or in_h else _middle(wave)
+        given = tuple(components) if isinstance(components, Iterable) else (components,)
+        seen, named = Counter[str](), []
+        for component in given:
+            if not isinstance(component, Component):
+                raise InputError(f"components must be such as Point or Gaussian, not {component!r:.80}.")
+            seen[kind := type(component).__name__.lower()] += 1
+            named.append(replace(component, name=component.name or f"{kind}{seen[kind]}"))
+        if len({component.name for component in named}) < len(named) or seen["image"] > 1:
+            raise InputError("Each component needs a name of its own, and only one can be the Image.")
+        scene = cls(checked, tuple(named))
+        if (left := scene.image_flux) <= 1e-9:
+            raise InputError(f"The stars and components hold {1 - left:g} of the flux. They must leave the image some.")
+        return scene
+
+    @cached_property
+    def parts(self) -> tuple[tuple[Component, Mapping[str, str]], ...]:
+        """Every component, the image first, with the name in the vector of each of its values."""
+        own = [(c, {key: f"{c.name}.{key}" for key in _kinds(c)}) for c in self.components]
+        image = next((part for part in own if isinstance(part[0], Image)), _SPARCO[0])
+        return (image, *_SPARCO[1:], *(part for part in own if part is not image))
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Of the values that can be fitted: all but the first, `wave0`."""
+        return KINDS | {f"{c.name}.{key}": kind for c in self.components for key, kind in _kinds(c).items()}
+
+    @cached_property
+    def named(self) -> dict[str, float]:
+        own = {f"{c.name}.{key}": (vars(c) | vars(c.spectrum))[key] for c in self.components for key in _kinds(c)}
+        return vars(self.star) | own
+
+    def places(self, names: Iterable[str]) -> list[int]:
+        order = list(self.named)
+        return [order.index(name) for name in names]
+
+    def vector(self) -> Tensor:
+        return torch.tensor(list(self.named.values()), dtype=torch.float64)
+
+    def at(self, vector: Sequence[float] | np.ndarray | Tensor) -> "Scene":
+        """The same components with other values."""
+        new = dict(zip(self.named, map(float, vector), strict=True))
+
+        def moved(c: Component) -> Component:
+            spectrum = replace(c.spectrum, **{key: new[f"{c.name}.{key}"] for key in c.spectrum.kinds()})
+            return replace(c, spectrum=spectrum, **{key: new[f"{c.name}.{key}"] for key in c.kinds()})  # type: ignore[arg-type]
+
+        return Scene(SPARCO(*(new[name] for name in PARAMETERS)), tuple(map(moved, self.components)))
+
+    def changed(self, **values: float) -> "Scene":
+        return self.at(list((self.named | values).values()))
+
+    @property
+    def fractions(self) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind is FRACTION]
+
+    @property
+    def image_flux(self) -> float:
+        """The image's fraction at `wave0`."""
+        return 1 - sum(self.named[name] for name in self.fractions)
+
+    @property
+    def shapes(self) -> list[dict[str, float]]:
+        """The values of each component that shines and has a position, which ties the image down."""
+        found = [
+            {key: self.named[name] for key, name in names.items()} for c, names in self.parts if isinstance(c, Shape)
+        ]
+        return [values for values in found if values["flux"]]
+
+    def text(self, name: str, value: str | None = None) -> str:
+        """A value by name, for printing. A flux fraction means nothing without its wavelength."""
+        where = f" at {self.star.wave0 * 1e6:.4g} micron" if self.kinds[name] is FRACTION else ""
+        return f"{name} = {value or format(self.named[name], '.4g')}{where}"
+
+    def fluxes_text(self) -> str:
+        """Empty if the image has all the flux."""
+        shining = "".join(f"{name} {self.named[name]:.4g}, " for name in self.fractions if self.named[name])
+        return shining and f"{shining}image {self.image_flux:.4g}, at {self.star.wave0 * 1e6:.4g} micron"
+
+    def mix(self, vector: Tensor, sampling: Sampling, smearing: bool) -> Tensor:
+        """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`."""
+        named = dict(zip(self.named, vector[..., None].unbind(-2), strict=True))
+        wave, normalised = vector.new_tensor(sampling.wave), torch.tensor(sampling.normalised, device=vector.device)
+        wave0 = named["wave0"].detach()
+        left = 1 - sum(named[name] for name in self.fractions)
+        fluxes, offset = [], vector.new_zeros(*vector.shape[:-1], 2, len(sampling))
+        for component, names in self.parts:
+            p = {"flux": left} | {key: named[name] for key, name in names.items()}
+            if not (vector.requires_grad or isinstance(component, Image) or p["flux"].any()):
+                continue
+            colour = component.spectrum.log_flux(p, wave) - component.spectrum.log_flux(p, wave0)
+            fluxes.append(flux := p["flux"] * colour.exp())
+            if isinstance(component, Shape):
+                offset = offset + flux[..., None, :] * _visibility(component, p, sampling, smearing)
+            elif isinstance(component, Background) and not sampling.normalised.all():
+                offset = offset + torch.stack([flux * ~normalised, torch.zeros_like(flux)], dim=-2)
+        total = torch.where(normalised, sum(fluxes[1:], fluxes[0]), 1)
+        return torch.cat([fluxes[0][..., None, :], offset], dim=-2) / total[..., None, :]
+
+
+def _middle(wave: np.ndarray) -> float:
+    """The median wavelength, as a round number where one lies within the data."""
+    middle = float(np.median(wave))
+    return next((w for digits in (2, 3) if wave.min() <= (w := float(f"{middle:.{digits}g}")) <= wave.max()), middle)
+
+
+def _visibility(shape: Shape, p: Values, sampling: Sampling, smearing: bool) -> Tensor:
+    """(..., 2, samples) real and imaginary parts, averaged over each channel."""
+    sizes = [p[key] for key, kind in shape.kinds().items() if kind is SIZE]
+    reach = (torch.hypot(p["east"], p["north"]) + sum(sizes)).detach().nan_to_num(0, 0).max()
+    frequency, weights = map(p["flux"].new_tensor, smearing_nodes(sampling, float(reach) * smearing))
+    p, (u, v) = {key: value[..., None] for key, value in p.items()}, frequency.unbind(-1)
+    weighted = weights[:, None] * shape.centred(p, u, v)
+    phase = -2 * math.pi * (u * p["east"] + v * p["north"])
+    return torch.stack([(weighted * phase.cos()).sum(dim=-2), (weighted * phase.sin()).sum(dim=-2)], dim=-2)

@@ -1,0 +1,39 @@
+"""Bandwidth smearing: a channel measures the mean visibility over its width, taken as flat in wavenumber."""
+
+import math
+
+import numpy as np
+
+from ..errors import InputError
+from .sampling import Sampling
+from .units import MAS, Array
+
+_TOLERANCE = 5e-5  # in visibility, for a point source at the furthest place
+_MAX_NODES = 48
+
+
+def smearing_phase(sampling: Sampling, reach: float) -> float:
+    """The most that a channel's edge differs in phase from its centre, for a source `reach` mas from the origin.
+
+    Smearing multiplies that source's visibility by sin(phase) / phase.
+    """
+    return math.pi * MAS * reach * sampling.widest_channel
+
+
+def smearing_nodes(sampling: Sampling, reach: float) -> tuple[Array, Array]:
+    """Gauss-Legendre quadrature over each channel, with as few nodes as sources within `reach` mas need.
+
+    Returns (nodes, samples, 2) frequencies in cycles per mas, and (nodes,) weights that sum to 1.
+    """
+    phase = smearing_phase(sampling, reach)
+    for count in range(1, _MAX_NODES + 1):
+        # This is the quadrature's error term for cos(phase * t).
+        scale = 4**count * math.factorial(count) ** 4 / ((2 * count + 1) * math.factorial(2 * count) ** 3)
+        if scale * phase ** (2 * count) <= _TOLERANCE:
+            place, weight = np.polynomial.legendre.leggauss(count)
+            stretch = 1 + place[:, None] / 2 * sampling.band / sampling.wave
+            return sampling.uv * MAS * stretch[..., None], weight / 2
+    raise InputError(
+        f"At {reach:.3g} mas from the centre, the channels' widths smear the fringes out many times over. "
+        "Use a smaller field, or smearing=False if EFF_BAND is wrong."
+    )

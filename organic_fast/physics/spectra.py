@@ -1,0 +1,71 @@
+"""How a component's flux per unit wavelength changes with wavelength."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import constants
+from torch import Tensor
+
+from ..errors import InputError, check_wavelength
+from .parameters import INDEX, TEMPERATURE, Parametric, parameter
+
+Values = Mapping[str, Tensor]  # each parameter, shaped to broadcast against the samples
+
+
+@dataclass(frozen=True)
+class Spectrum(Parametric, ABC):
+    @abstractmethod
+    def log_flux(self, p: Values, wave: Tensor) -> Tensor:
+        """The logarithm of the flux at `wave` metres, up to a constant."""
+
+
+@dataclass(frozen=True)
+class PowerLaw(Spectrum):
+    """Flux goes as `wavelength ** index`, so a hot star has -4."""
+
+    index: float = parameter(INDEX, 0.0)
+
+    def log_flux(self, p: Values, wave: Tensor) -> Tensor:
+        return p["index"] * wave.log()
+
+
+@dataclass(frozen=True)
+class BlackBody(Spectrum):
+    """Planck's law at `temperature` kelvin."""
+
+    temperature: float = parameter(TEMPERATURE)
+
+    def log_flux(self, p: Values, wave: Tensor) -> Tensor:
+        x = constants.h * constants.c / constants.k / (wave * p["temperature"])
+        return -5 * wave.log() - x - torch.log(-torch.expm1(-x))
+
+
+@dataclass(frozen=True)
+class Tabulated(Spectrum):
+    """`flux` per unit wavelength, in any unit, at `wave` metres. It is interpolated linearly, and never extended."""
+
+    wave: tuple[float, ...]
+    flux: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        try:
+            table = np.array([self.wave, self.flux], dtype=np.float64)
+        except (TypeError, ValueError):
+            table = np.empty(0)
+        if table.ndim != 2 or table.shape[1] < 2 or not (np.isfinite(table) & (table > 0)).all():
+            raise InputError("A tabulated spectrum needs two or more wavelengths and as many fluxes, all above zero.")
+        check_wavelength(table[0].max())
+        wave, flux = table[:, table[0].argsort()].tolist()
+        vars(self).update(wave=tuple(wave), flux=tuple(flux))
+
+    def log_flux(self, p: Values, wave: Tensor) -> Tensor:
+        wanted, rounding = wave.numpy(force=True), 1e-6  # files hold wavelengths in single precision
+        if wanted.min() < self.wave[0] * (1 - rounding) or wanted.max() > self.wave[-1] * (1 + rounding):
+            raise InputError(
+                f"A tabulated spectrum covers {self.wave[0]:.4g} to {self.wave[-1]:.4g} m, but the data and wave0 "
+                f"need {wanted.min():.4g} to {wanted.max():.4g}."
+            )
+        return torch.as_tensor(np.log(np.interp(wanted, self.wave, self.flux))).to(wave)
