@@ -20,7 +20,9 @@ from torch import Tensor
 
 import organic_fast as of
 from organic_fast.physics.fourier import MODES, cycles_per_pixel
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import MAS
 
 STAR = of.SPARCO(fstar=0.6, udstar=0.5, denv=0.4)
@@ -106,7 +108,10 @@ def quickest_finufft(geometry: Geometry, modes: np.ndarray, seconds: float) -> t
 def compare(data: of.Observations, npix: int, band: float, fourier: str, with_finufft: bool, seconds: float) -> Row:
     """Seconds for a value and its gradient by each method; None for one that was left out."""
     ps = band * (0.5 - 1e-9) / (np.abs(data.sampling.uv).max() * MAS)
-    geometry, like = Geometry(data, npix, ps, fourier), of.Likelihood(data, STAR, npix, ps, fourier, backend="cpu")
+    geometry, like = (
+        Geometry(data, npix, ps, fourier),
+        of.Likelihood(data, STAR, npix, ps, fourier, smearing=False, backend="cpu"),
+    )
     array = np.random.default_rng(0).random((npix, npix), dtype=np.float32) ** 8
     image = torch.tensor(array, requires_grad=True)
     copies = {name: torch.tensor(array).flip(-1).requires_grad_() for name in ("plain", "finufft")}  # their orientation
@@ -123,15 +128,15 @@ def compare(data: of.Observations, npix: int, band: float, fourier: str, with_fi
 
     calls: Calls = {"ours": with_gradient(like, image), "ours_numpy": lambda: like.value_and_gradient(array)}
     plain = PlainLikelihood(geometry)
-    stars = plain.stars(torch.tensor(STAR.values()))
+    mix, loss = geometry.mix(Scene.of(STAR, (), data.sampling.wave)).float(), geometry.loss().float()
+    share, offset = mix[0], torch.complex(mix[1], mix[2])
     if fourier == "bilinear" or len(data.sampling) * npix <= LARGEST_PLAIN_SUM:
-        calls["plain"] = with_gradient(lambda x: plain(x, stars), copies["plain"])
+        calls["plain"] = with_gradient(lambda x: plain(x, mix, loss), copies["plain"])
     if with_finufft:
         plans, calls["finufft_transforms"] = quickest_finufft(geometry, array.astype(np.complex64), seconds)
 
         def on_finufft(x: Tensor) -> Tensor:
-            visibilities = stars.share * Transform.apply(x / x.sum(), plans) + stars.offset
-            return (plain.residuals(plain.observables(visibilities)) ** 2).mean()
+            return plain.misfit(share * Transform.apply(x / x.sum(), plans) + offset, loss)
 
         calls["finufft"] = with_gradient(on_finufft, copies["finufft"])
     times = best_times(calls, seconds)

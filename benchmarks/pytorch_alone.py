@@ -28,11 +28,12 @@ class Restarts:
     """`count` generators side by side in the channels of one image, so that batch norm takes each one's statistics."""
 
     def __init__(self, task: Task, count: int, layout: torch.memory_format = torch.channels_last) -> None:
-        self.task, self.count, self.stage = task, count, task.recipe.stages[0]
-        generator, device, stage = task.prior.generator, task.device, self.stage
-        self.spec, self.likelihood = generator.spec, task.runner.backend.plain
-        self.critic = copy.deepcopy(task.prior.discriminator).to(device, memory_format=layout)
-        self.stars = self.likelihood.stars(task.stars(1)[0])
+        self.task, self.count, self.stage = task, count, task.settings.recipe.stages[0]
+        generator, device, stage = task.settings.prior.generator, task.job.device, self.stage
+        self.spec, self.likelihood = generator.spec, task.runner.backend.likelihood.plain
+        self.critic = copy.deepcopy(task.settings.prior.discriminator).to(device, memory_format=layout)
+        tables = task.geometry.mix(task.settings.scene), task.geometry.loss()
+        self.tables = [table.to(device, torch.float32) for table in tables]
 
         def tuned(values: Tensor) -> Tensor:
             return (values.to(device, memory_format=layout) if values.ndim == 4 else values.to(device)).requires_grad_()
@@ -77,7 +78,7 @@ class Restarts:
     def stepper(self, compiled: bool) -> Callable[[], Tensor]:
         """A function that takes the next step, and gives each restart's fdata before it."""
         wrap = (lambda function: torch.compile(function, fullgraph=True)) if compiled else (lambda function: function)
-        networks, move_features, device = wrap(self.networks), wrap(self.move_features), self.task.device
+        networks, move_features, device = wrap(self.networks), wrap(self.move_features), self.task.job.device
 
         def work() -> Tensor:
             self.adam.zero_grad()
@@ -85,8 +86,8 @@ class Restarts:
             flux, frgl = networks(
                 self.critic.masks(torch.rand(self.count, sum(self.critic.spec.widths), device=device))
             )
-            fdata = self.likelihood(flux, self.stars)
-            (fdata + self.task.recipe.mu * frgl).sum().backward()
+            fdata = self.likelihood(flux, *self.tables)
+            (fdata + self.task.settings.recipe.mu * frgl).sum().backward()
             self.adam.step()
             move_features(self.features.grad)
             return fdata.detach()

@@ -46,8 +46,8 @@ def parity(job: Job) -> list[Row]:
 
 def paper_job(task: Task, sample: int = 20) -> list[Row]:
     """Ours is timed whole. The peers are timed over `sample` steps, and scaled to the job."""
-    device, recipe = task.device, task.recipe
-    plain = replace(task, backend="reference", recipe=replace(recipe, nrestart=1))
+    device, recipe = task.job.device, task.settings.recipe
+    plain = Task(replace(task.settings, backend="reference", recipe=replace(recipe, nrestart=1)))
 
     def ours() -> None:
         fresh = replace(task)  # with its own backend, as each call of `reconstruct` has
@@ -70,15 +70,15 @@ def paper_job(task: Task, sample: int = 20) -> list[Row]:
 
 def kernels(task: Task, repeats: int = 20) -> list[Row]:
     """Each launch of a step alone. Its bytes count every argument once, so a buffer that is updated counts as half."""
-    from organic_fast.backends.triton.adam import Plan
+    from organic_fast.backends.triton.adam import StepKind
     from organic_fast.backends.triton.launch import Replay
 
-    stage, device = task.bound(task.recipe.stages[0]), task.device
-    count = min(task.recipe.nrestart, task.runner.capacity)
+    stage, device = task.bound(task.settings.recipe.stages[0]), task.job.device
+    count = min(task.settings.recipe.nrestart, task.runner.capacity)
     batch = task.runner.backend.prepare(find_starts(task).runs(task, slice(0, count)))
     batch.advance(stage, 0, 1)
     rows = []
-    for launch in batch.workspace.step(Plan.of(stage, bool(task.recipe.mu))).launches:
+    for launch in batch.workspace.step(StepKind.of(task.job, stage, bool(task.settings.recipe.mu))).launches:
         replay = Replay([launch] * repeats, device)
 
         def again(replay: Replay = replay) -> None:

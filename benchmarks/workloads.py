@@ -8,8 +8,8 @@ import torch
 from truths import PS, STAR, paper_case
 
 import organic_fast as of
-from organic_fast.api.reconstruct import check
-from organic_fast.engine.reconstruction import find_starts
+from organic_fast.engine.search import Starts
+from organic_fast.engine.settings import check_settings
 from organic_fast.engine.task import Task
 from organic_fast.prior.architecture import DiscriminatorSpec, GeneratorSpec
 from organic_fast.prior.networks import Discriminator, Generator
@@ -33,25 +33,24 @@ def paper_networks() -> of.Prior:
 def paper_task(**options: object) -> Task:
     """Algorithm 2 with the paper's networks and likelihood, which is also what upstream computes."""
     given = {"prior": paper_networks(), "ps": PS, "recipe": "paper", "fourier": "bilinear", "progress": False}
-    return check(observations(), STAR, **given | options)[0]
+    return Task(check_settings(observations(), STAR, **given | options))
 
 
 def stepper(task: Task, stage: of.Stage, steps: int) -> tuple[Callable[[], object], int]:
     """A function that starts a full batch and takes `steps` steps, as the engine does, and how many steps that is."""
-    count = 1 if task.recipe.chained else task.runner.capacity
-    task = replace(task, recipe=replace(task.recipe, nrestart=count))
-    starts, stages = (
-        find_starts(task, task.random_latents(torch.arange(count))),
-        [task.bound(replace(stage, steps=steps))],
-    )
+    count = 1 if task.settings.recipe.chained else task.runner.capacity
+    starts = Starts(task.random_latents(torch.arange(count)), task.values(count))
+    stages = [task.bound(replace(stage, steps=steps))]
     return lambda: list(task.runner.run(lambda piece: starts.runs(task, piece), count, stages)), count * steps
 
 
 def steps(name: str, device: str = "cpu") -> tuple[Callable[[], object], int]:
     """One of `STEPS`."""
     if name in ("fast: latent", "fast: features"):
-        task = check(observations(), STAR, ps=PS, device=device)[0]
-        return stepper(task, task.recipe.search.stage if name == "fast: latent" else task.recipe.stages[0], 100)
+        task = Task(check_settings(observations(), STAR, ps=PS, recipe="fast", prior="disc", device=device))
+        return stepper(
+            task, task.settings.recipe.search.stage if name == "fast: latent" else task.settings.recipe.stages[0], 100
+        )
     options, count = {
         "paper": ({}, 250),
         "paper, exact Fourier": ({"fourier": "exact"}, 250),
@@ -60,7 +59,7 @@ def steps(name: str, device: str = "cpu") -> tuple[Callable[[], object], int]:
         "plain PyTorch": ({"backend": "reference"}, 30),
     }[name]
     task = paper_task(device=device, **options)
-    return stepper(task, task.recipe.stages[0], count)
+    return stepper(task, task.settings.recipe.stages[0], count)
 
 
 STEPS = ("plain PyTorch", "paper", "paper, exact Fourier", "paper, fp32", "chain", "fast: latent", "fast: features")

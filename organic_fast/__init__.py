@@ -14,7 +14,7 @@ _HOMES = {
     "Errors": "api.errors",
     "GAN": "organic",
     "Gaussian": "physics.components",
-    "Grid": "analysis.grid",
+    "Grid": "api.grid",
     "Image": "physics.components",
     "InputError": "errors",
     "InputImages": "organic",
@@ -58,7 +58,6 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from .analysis.grid import Grid as Grid
     from .analysis.metrics import misplaced as misplaced
     from .analysis.metrics import mse as mse
     from .analysis.metrics import ncc as ncc
@@ -66,6 +65,7 @@ if TYPE_CHECKING:
     from .api.bootstrap import bootstrap as bootstrap
     from .api.bootstrap import load_bootstrap as load_bootstrap
     from .api.errors import Errors as Errors
+    from .api.grid import Grid as Grid
     from .api.grid import grid as grid
     from .api.oimaging import oimaging as oimaging
     from .api.reconstruct import reconstruct as reconstruct

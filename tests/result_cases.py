@@ -4,15 +4,15 @@ import math
 from dataclasses import asdict, replace
 
 import numpy as np
-import torch
 from cases import BINARY, random_data
 
-from organic_fast import simulate
+from organic_fast import Result, simulate
 from organic_fast.backends.interface import Rates, Stage
-from organic_fast.engine.result import KEPT, NOT_FINITE, STRAY, Fit, Restarts, Result, Settings
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
+from organic_fast.engine.result import KEPT, NOT_FINITE, STRAY, Record, Restarts
+from organic_fast.engine.scoring import measure, plain_likelihood
+from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.observations import Provenance
-from organic_fast.physics.sparco import SPARCO
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import sky_offsets
 
 TARGET = "$x_1$/β Pic's"
@@ -29,27 +29,32 @@ def blob(npix=16, ps=1.0):
 
 
 def make_result(
-    data=None, image=None, ps=1.0, star=BINARY, status=(STRAY, KEPT, NOT_FINITE, KEPT), steps=(4, 6), mu=2.0, low=False
+    data=None,
+    image=None,
+    ps=1.0,
+    star=BINARY,
+    status=(STRAY, KEPT, NOT_FINITE, KEPT),
+    steps=(4, 6),
+    mu=2.0,
+    low=False,
+    components=(),
 ):
     """With `mu` of zero the prior has no discriminator, so frgl is NaN. Each restart has its own `denv`."""
     random = np.random.default_rng(0)
     image = blob(ps=ps) if image is None else image
     if data is None:
         data = replace(simulate(image, ps, star, like=random_data()), provenance=ORIGIN)
-    likelihood = PlainLikelihood(Geometry(data, len(image), ps, use_low_cp_approx=low), torch.float64)
+    likelihood = plain_likelihood(Geometry(data, len(image), ps, use_low_cp_approx=low))
+    scene = Scene.of(star, components)
 
     def fit(flux, values):
-        stars = likelihood.stars(torch.tensor(values))
-        model = likelihood.observables(likelihood.visibilities(torch.tensor(flux).double().flip(-1), stars))
-        terms = likelihood.residuals(model) ** 2
-        v2, cp, both = (float(part.mean()) for part in (terms[: data.n_v2], terms[data.n_v2 :], terms))
-        frgl = random.uniform(0.5, 1) if mu else math.nan
-        return Fit(model.numpy(), v2, cp, both, frgl, both + mu * frgl if mu else both, SPARCO(*values))
+        found, frgl = measure(likelihood, flux, scene.at(values), None, 0), random.uniform(0.5, 1) if mu else math.nan
+        return replace(found, frgl=frgl, ftot=found.fdata + mu * frgl if mu else found.fdata)
 
     count, kept = len(status), np.array(status) == KEPT
     planes = image * random.uniform(0.8, 1.2, (count, *image.shape))
     planes = (planes / planes.sum(axis=(1, 2), keepdims=True)).astype(np.float32)
-    sparco = np.array([replace(star, denv=star.denv + row / 300).values() for row in range(count)])
+    sparco = np.array([scene.changed(denv=star.denv + row / 300).vector().numpy() for row in range(count)])
     fits = [fit(plane, values) for plane, values in zip(planes, sparco, strict=True)]
     fdata, frgl, ftot = np.array([(each.fdata, each.frgl, each.ftot) for each in fits]).T.copy()
     decay = np.exp(-np.linspace(0, 9, sum(steps)) * random.uniform(0.7, 1.3, (count, 1)))
@@ -59,9 +64,9 @@ def make_result(
         fdata[row] = frgl[row] = ftot[row] = np.nan
     median = np.median(planes[kept].astype(np.float64), axis=0)
     median /= median.sum()
-    settings = Settings(
+    settings = Record(
         recipe="fast",
-        stages=tuple(asdict(Stage(length, Rates(latent=0.08), fit=("denv",))) for length in steps),
+        stages=tuple(asdict(Stage(length, Rates(latent=0.08))) for length in steps),
         nrestart=count,
         mu=mu,
         seed=2**63 - 1,

@@ -8,7 +8,6 @@ import pytest
 from cases import QUICK, random_data, random_prior
 
 import organic_fast as of
-from organic_fast.api.reconstruct import Options
 from organic_fast.errors import check_flag
 
 DATA, PRIOR = random_data(), random_prior()
@@ -37,7 +36,7 @@ def test_a_word_is_no_flag(call, flag, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("flag", [name for name, kind in Options.__annotations__.items() if kind is bool])
+@pytest.mark.parametrize("flag", ["use_low_cp_approx", "smearing", "progress"])
 @pytest.mark.parametrize("call", [of.reconstruct, of.bootstrap, partial(of.grid, mu=[0, 1])])
 def test_a_word_is_no_flag_among_the_shared_options(call, flag):
     with pytest.raises(of.InputError, match=f"{flag} must be True or False"):

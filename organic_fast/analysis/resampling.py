@@ -11,13 +11,13 @@ UNITS = ("blocks", "points")
 
 
 def resample(data: Observations, seed: int, draw: int, unit: str = "blocks") -> Tensor:
-    """(points,) counts of a resample with replacement, made for the V2 and for the closure phases apart.
+    """(points,) counts of a resample with replacement, made for each observable apart.
 
     The channels of one baseline or triangle at one epoch share their errors, so by default they are drawn together.
     """
     groups = data.blocks if unit == "blocks" else np.arange(len(data))
-    n_v2 = int(groups[: data.n_v2].max(initial=-1)) + 1
-    n_cp = int(groups.max()) + 1 - n_v2
-    uniform = rng.uniform(rng.derive(seed, draw, rng.Stream.RESAMPLE, 0, 0), n_v2 + n_cp).numpy()
-    drawn = np.concatenate([uniform[:n_v2] * n_v2, n_v2 + np.floor(uniform[n_v2:] * n_cp)]).astype(np.int64)
-    return torch.from_numpy(np.bincount(drawn, minlength=n_v2 + n_cp)[groups].astype(np.float32))
+    ends = np.array([part.max() + 1 for part in data.split(groups).values()])
+    counts = np.diff(ends, prepend=0)
+    uniform = rng.uniform(rng.derive(seed, draw, rng.Stream.RESAMPLE, 0, 0), int(ends[-1])).numpy()
+    drawn = (ends - counts).repeat(counts) + (uniform * counts.repeat(counts)).astype(np.int64)
+    return torch.from_numpy(np.bincount(drawn, minlength=ends[-1])[groups].astype(np.float32))

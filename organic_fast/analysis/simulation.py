@@ -5,19 +5,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
+from ..engine.scoring import observables, plain_likelihood
 from ..errors import InputError, check_integer, check_positive, checks_flags
 from ..io.grid import Grid
 from ..io.oifits import read_oifits
 from ..io.sources import Source
 from ..physics.components import Component
 from ..physics.geometry import Geometry
-from ..physics.likelihood import PlainLikelihood
+from ..physics.measurements import ABSOLUTE, Measurements
 from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.pixels import MAX_NPIX
+from ..physics.sampling import Sampling
 from ..physics.scene import Scene
 from ..physics.sparco import SPARCO
 from ..physics.units import Array
@@ -64,25 +65,47 @@ def simulate(
         if error is not None and key in held:
             bars = np.full(len(held[key]), unit * check_positive(f"{key}_error", error))
             held[key] = replace(held[key], error=bars)
-    # A differential phase or amplitude keeps the trend of the data, so blank data leave it with none.
-    blank = {
-        key: replace(points, value=np.full(len(points), float(not OBSERVABLES[key].is_phase)))
-        for key, points in held.items()
-    }
-    everything = replace(coverage, use=tuple(held), **blank)  # type: ignore[arg-type]
+    everything = replace(coverage, use=tuple(held), **{key: _blank(key, points) for key, points in held.items()})  # type: ignore[arg-type]
     geometry = Geometry(everything, len(flux), ps, smearing=smearing)
-    values = (
-        PlainLikelihood(geometry, torch.float64)
-        .observables(torch.from_numpy(flux).flip(-1), geometry.mix(scene))
-        .numpy()
-    )
+    exact = everything.split(observables(plain_likelihood(geometry), flux, geometry.mix(scene)).numpy())
+    values = np.concatenate([_in_own_units(key, held[key], part, scene) for key, part in exact.items()])
     if noise:
         values += random.normal(scale=everything.column("error"))
     for key, part in everything.split(values).items():
         turns = np.round(part / (2 * math.pi)) * OBSERVABLES[key].is_phase
         held[key] = replace(held[key], value=part - 2 * math.pi * turns)
-    origin = replace(coverage.provenance, target=str(name), aliases=(), files=(), dropped_v2={}, dropped_cp={})
+    origin = coverage.provenance.simulated(str(name))
     return replace(coverage, provenance=origin, **held)  # type: ignore[arg-type]
+
+
+def _unnormalised(key: str, points: Measurements) -> np.ndarray:
+    """Correlated fluxes, and spectra whose unit is left free."""
+    return points.correlated | ((points.order != ABSOLUTE) & (not OBSERVABLES[key].normalised))
+
+
+def _blank(key: str, points: Measurements) -> Measurements:
+    """A differential point keeps the trend of its data, so blank data leave it with none. Fluxes are made absolute."""
+    value = np.full(len(points), float(not OBSERVABLES[key].is_phase))
+    order = np.where(_unnormalised(key, points), ABSOLUTE, points.order).astype(points.order.dtype)
+    return replace(points, value=value, order=order, correlated=np.zeros_like(points.correlated))
+
+
+def _in_own_units(key: str, points: Measurements, values: Array, scene: Scene) -> Array:
+    """Fluxes follow the source's spectrum, at the level of the data whose error bars they get.
+
+    Each instrument has one level, and each block that may have a level of its own has that.
+    """
+    chosen = _unnormalised(key, points)
+    if not chosen.any():
+        return values
+    own, values = points[chosen], values.copy()
+    if OBSERVABLES[key].normalised:
+        at_zero = Sampling(np.zeros((len(own), 2)), own.wave, own.band, np.zeros(len(own), bool), {}, {})
+        values[chosen] *= scene.mix(scene.vector(), at_zero, smearing=False)[:2].sum(dim=0).numpy()
+    owners = np.column_stack([own.instrument, np.where(own.order == ABSOLUTE, -1, own.block)])
+    group = np.unique(owners, axis=0, return_inverse=True)[1].ravel()
+    values[chosen] *= (np.bincount(group, abs(own.value)) / np.bincount(group, values[chosen]))[group]
+    return values
 
 
 def _square(image: ArrayLike) -> Array:

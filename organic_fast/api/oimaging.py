@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import numpy as np
-import torch
 
 from ..engine.combine import origin_is_free
 from ..engine.recipes import choose_recipe
-from ..engine.reconstruction import execute, plan
-from ..engine.result import Result
+from ..engine.reconstruction import execute, plan, settle
+from ..engine.scoring import measure, observables, plain_likelihood
+from ..engine.settings import check_settings
 from ..engine.task import Task
 from ..errors import InputError, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
@@ -20,13 +20,13 @@ from ..io.grid import origin
 from ..io.oimaging import Canvas, Parameters, Request, read_request, star_cards, write_answer
 from ..io.results import check_free
 from ..modes import usual_modes
-from ..physics.likelihood import Geometry, PlainLikelihood
+from ..physics.components import Shape
+from ..physics.geometry import Geometry
 from ..physics.observations import Observations
-from ..physics.sparco import SPARCO
 from ..physics.units import Array
 from ..prior.prior import Prior, shipped_priors
 from ..version import __version__
-from .reconstruct import Options, prepare
+from .result import Result
 
 # The start image's pixels serve the prior if its own choice is within this factor of them. At a factor of 2, the
 # FKV1137 sample fitted worse on them (chi2 2.1) than on the prior's, regridded (1.4).
@@ -47,7 +47,7 @@ class Answer:
 @usual_modes()
 @checks_flags
 def oimaging(
-    source: PathLike, out: PathLike, *, overwrite: bool = False, ignored: Sequence[str] = (), **options: Unpack[Options]
+    source: PathLike, out: PathLike, *, overwrite: bool = False, ignored: Sequence[str] = (), **options: Any
 ) -> Answer:
     """Reconstruct as the file `source` asks, and write `out` whole or not at all.
 
@@ -65,21 +65,22 @@ def oimaging(
             f"Give it pixels below {data.resolution:.3g} mas."
         )
     chosen, cap = _options(parameters, options)
-    task, latents = prepare(data, request.star, **chosen)
+    task = settle(check_settings(data, request.star, **chosen))
     if options.get("ps") is None and abs(math.log(task.geometry.ps / canvas.ps)) < math.log(_SAME_PIXELS):
-        task = task.with_pixels(canvas.ps)  # regridding then blurs nothing
-    result = execute(task, planned := plan(task, latents))
+        task = Task(replace(task.settings, ps=canvas.ps))  # regridding then blurs nothing
+    result = Result.of(execute(task, planned := plan(task)))
     if planned.stages[-1].steps == cap:
         result = _cut_short(result, cap)
 
-    anchored = not origin_is_free(result.sparco)
+    anchored = not origin_is_free(result.data, result.fit.scene)
     canvas = Canvas.of(request.start, anchored)
     image = canvas.regrid(result.image, result.ps, anchored)
     if not (inside := float(image.sum())) > 0:
         raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
     image, lost = image * flux / inside, abs(round(1 - inside, 9))
-    models, chisq = _models(data, canvas, image, result.sparco)
-    parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": task.recipe.mu, "RGL_PRIO": ""}  # the GUI needs each
+    models, chisq = _models(result, canvas, image)
+    # The GUI needs each of these keys.
+    parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": result.settings.mu, "RGL_PRIO": ""}
     parameters.used |= star_cards(result.sparco, request.slots, parameters)
     notes = (*result.notes, *_notes(request, result, lost, chisq, ignored))
     scores = _scores(task, result, planned.stages[-1].steps) | {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
@@ -99,7 +100,7 @@ def _check_output(path: Path, overwrite: bool) -> bool:
     return False
 
 
-def _options(parameters: Parameters, given: Options) -> tuple[Options, int | None]:
+def _options(parameters: Parameters, given: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
     """The options of `reconstruct`, and MAXITER if it allows fewer steps than the recipe does."""
     named = str(parameters.given.get("RGL_NAME", "")).lower()
     prior = Prior.load(given.get("prior", named if named in shipped_priors() else "disc"))
@@ -114,7 +115,7 @@ def _options(parameters: Parameters, given: Options) -> tuple[Options, int | Non
         recipe = replace(recipe.ending_after(limit), folds=recipe.folds)
     parameters.used |= {"MAXITER": limit if limit >= 0 else recipe.stages[-1].steps}
     parameters.used |= {"RGL_NAME": prior.name, "AUTO_WGT": mu is None}
-    return given | Options(prior=prior, recipe=recipe, epochs=None), limit if capped else None
+    return given | {"prior": prior, "recipe": recipe, "epochs": None}, limit if capped else None
 
 
 def _cut_short(result: Result, steps: int) -> Result:
@@ -123,30 +124,31 @@ def _cut_short(result: Result, steps: int) -> Result:
     return replace(result, notes=(cause, *(note for note in result.notes if "could not fit" not in note)))
 
 
-def _models(data: Observations, canvas: Canvas, image: Array, star: SPARCO) -> tuple[dict[str, Array], float]:
+def _models(result: Result, canvas: Canvas, image: Array) -> tuple[dict[str, Array], float]:
     """The model columns at the points fitted, and the reduced chi2 that follows from them."""
+    data, scene = result.data, result.fit.scene
     n = max(canvas.shape)
     square = np.pad(image, [(0, n - size) for size in canvas.shape])
     # No observable changes when all moves together, so the stars go to where they stand on the padded image.
     north, west = (canvas.centre - origin(n, n)) * canvas.ps
-    moved = replace(
-        star, xstar=star.xstar - west, ystar=star.ystar + north, xsec=star.xsec - west, ysec=star.ysec + north
-    )
-    plain = PlainLikelihood(Geometry(data, n, canvas.ps, use_low_cp_approx=True), torch.float64)
-    stars = plain.stars(torch.tensor(moved.values(), dtype=torch.float64))
-    visibilities = plain.visibilities(torch.from_numpy(square).flip(-1), stars)
-    observables = plain.observables(visibilities)
-    v2, phase = np.split(observables.numpy(), [data.n_v2])
-    amplitude = visibilities.abs().numpy()[data.sampling.cp_index].prod(axis=0)
-    columns = {"NS_MODEL_VIS2": v2, "NS_MODEL_T3AMP": amplitude, "NS_MODEL_T3PHI": np.degrees(phase)}
-    return columns, float(plain.residuals(observables).square().mean())
+    places = [names for part, names in scene.parts if isinstance(part, Shape)]
+    steps = {"east": -west, "north": north}
+    scene = scene.changed(**{p[key]: scene.named[p[key]] + step for p in places for key, step in steps.items()})
+    geometry = Geometry(data, n, canvas.ps, use_low_cp_approx=True, smearing=result.settings.smearing)
+    fit = measure(plain_likelihood(geometry), square, scene, None, 0)
+    models, amplitude = data.split(fit.model), np.empty(0)
+    if "cp" in models:
+        triangles = replace(geometry, data=Observations(t3amp=data.cp))
+        amplitude = observables(plain_likelihood(triangles), square, triangles.mix(scene)).numpy()
+    v2, phase = (models.get(name, np.empty(0)) for name in ("v2", "cp"))
+    return {"NS_MODEL_VIS2": v2, "NS_MODEL_T3AMP": amplitude, "NS_MODEL_T3PHI": np.degrees(phase)}, fit.fdata
 
 
 def _scores(task: Task, result: Result, steps: int) -> dict[str, object]:
     settings = result.settings
     return {
         "NITER": steps,
-        "CONVERGE": steps < task.recipe.stages[-1].steps,
+        "CONVERGE": steps < task.settings.recipe.stages[-1].steps,
         "PROCSOFT": f"organic-fast {__version__}",
         "NV2": result.data.n_v2,
         "NCP": result.data.n_cp,

@@ -22,7 +22,7 @@ VALUE, GRADIENT, BOTH_GRADIENTS = range(3)  # what is wanted: the last adds the 
 
 
 class Tables(NamedTuple):
-    """As `Geometry` makes them, on the input's device and in its dtype. A first axis of 1 stands for the whole batch."""
+    """As `Geometry` makes them, on the input's device and in its dtype. A first axis of 1 serves the whole batch."""
 
     mix: Tensor  # (count, 3, samples)
     loss: Tensor  # (count, rows, points)

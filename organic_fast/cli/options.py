@@ -21,13 +21,14 @@ _SPARCO_HELP = {
     "fbkg": "flux fraction of the over-resolved background",
     "dbkg": "spectral index of the background",
 }
+_UNUSUAL = {"fstar": "required", "wave0": "default: 1.65e-6 for data that reach the H band, else their middle"}
 
 
 def add_sparco(parser: ArgumentParser, lists: bool = False) -> None:
     group = parser.add_argument_group("stars and background (SPARCO)")
     for field in fields(SPARCO):
         required = field.name == "fstar"  # its default suits no star in particular
-        text = f"{_SPARCO_HELP[field.name]} ({'required' if required else 'default %(default)g'})"
+        text = f"{_SPARCO_HELP[field.name]} ({_UNUSUAL.get(field.name, 'default %(default)g')})"
         option: dict[str, Any] = {"type": float, "nargs": "+" if lists else None, "metavar": "X", "help": text}
         group.add_argument(f"--{field.name}", default=field.default, required=required, **option)
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..physics.components import Component
+from ..physics.geometry import Geometry
 from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.scene import Scene
@@ -120,6 +121,12 @@ class Reconstruction:
     def sparco(self) -> SPARCO:
         """The stars of `image`, with any fitted values."""
         return self.fit.sparco
+
+    @property
+    def geometry(self) -> Geometry:
+        """The measurement model under which `image` was fitted."""
+        made = self.settings
+        return Geometry(self.data, len(self.image), self.ps, made.fourier, made.use_low_cp_approx, made.smearing)
 
     @property
     def backend(self) -> str:

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 
 from ..backends.likelihood import Evaluator, Tables
+from ..backends.reference.likelihood import ReferenceEvaluator
+from ..physics.geometry import Geometry
 from ..physics.likelihood import PlainMisfit
 from ..physics.scene import Scene
 from ..physics.units import Array
@@ -23,6 +25,11 @@ def frgl_of(prior: Prior | None, cube: np.ndarray) -> Array:
 
 def total_loss(fdata: Array, frgl: Array, mu: float) -> Array:
     return fdata + mu * frgl if mu else fdata
+
+
+def plain_likelihood(geometry: Geometry) -> Evaluator:
+    """The reference in double precision, for scoring a few images outside a reconstruction."""
+    return ReferenceEvaluator(geometry, torch.device("cpu"), torch.float64, mirrored=True)
 
 
 def observables(likelihood: Evaluator, image: np.ndarray, mix: Tensor) -> Tensor:

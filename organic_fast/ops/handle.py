@@ -35,7 +35,7 @@ class Placed:
         return [table.numpy(force=True) for table in self.tables]
 
     def __call__(self, route: str, x: Tensor, values: Tensor | None, slopes: Tensor | None, gradient: bool) -> Outputs:
-        """The route's value y and, with `gradient`, the gradients of `sum(slopes * y)` for `x` and the scene's `values`.
+        """The route's value y and, with `gradient`, the gradients of `sum(slopes * y)` for `x` and a scene's `values`.
 
         All share one batch shape. A gradient that is not computed is empty.
         """

@@ -1,6 +1,6 @@
 """The operators `organic_fast::evaluate` and `organic_fast::pull_back`, registered with `torch.library`.
 
-Both take a `Handle`'s key and a route of backends/likelihood.py. `size` counts the samples or points of the route's value.
+Both take a `Handle`'s key and a route of backends/likelihood.py. `size` counts the value's samples or points.
 """
 
 import inspect

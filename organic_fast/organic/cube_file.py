@@ -1,5 +1,6 @@
 """A cube of restarts on disk, ours or upstream's, and the files that are made from it."""
 
+import json
 import re
 import warnings
 from dataclasses import dataclass, replace
@@ -7,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from astropy.io import fits
 
+from ..engine.scoring import measure, plain_likelihood
 from ..errors import InputError, check_positive
 from ..files import atomic
 from ..io.cards import decode_text
@@ -19,9 +20,11 @@ from ..io.results.header import FORMAT_KEY
 from ..io.results.reader import MAX_BYTES
 from ..io.results.tables import native, observation_hdus, read_observations, table_hdu
 from ..io.results.writer import write_checked
-from ..physics.likelihood import Geometry, PlainLikelihood
+from ..physics.catalogue import build
+from ..physics.geometry import Geometry
 from ..physics.observations import Observations
-from ..physics.sparco import NO_STAR, SPARCO
+from ..physics.scene import Scene
+from ..physics.sparco import SPARCO
 
 LOSSES = ("ftot", "fdata", "frgl")
 _SPARCO_KEYS = {
@@ -56,7 +59,7 @@ class CubeFile:
             metrics = {name.lower(): native(table[name]) for name in table.names}
             if len(table) != shape[0] or not metrics.keys() >= set(LOSSES):
                 raise InputError(f"The METRICS of {path} must give {', '.join(LOSSES)} for each of {shape[0]} planes.")
-            star = replace(NO_STAR, **{name: header[key] for name, key in _SPARCO_KEYS.items() if key in header})
+            star = SPARCO(**{"fstar": 0.0} | {name: header[key] for name, key in _SPARCO_KEYS.items() if key in header})
             data = read_observations(hdus) if "PROVENANCE" in hdus else None
             cube = cls(native(hdus[0].data), metrics, header, check_positive("CDELT2", header["CDELT2"]), star, data)
         finite = np.isfinite(cube.images).all(axis=(1, 2)) & np.isfinite(metrics["ftot"])
@@ -72,10 +75,11 @@ class CubeFile:
         if self.data is None:
             return np.nan
         likelihood = self.header.get("FOURIER", "exact"), self.header.get("LOWCP", False)
-        geometry = Geometry(self.data, len(image), self.ps, *likelihood)
-        plain = PlainLikelihood(geometry, torch.float64)
-        stars = plain.stars(torch.tensor(self.star.values(), dtype=torch.float64))
-        return float(plain(torch.from_numpy(image).double().flip(-1), stars))
+        header = self.header
+        described = (json.loads(decode_text(header[f"COMP{i + 1}"])) for i in range(header.get("NCOMP", 0)))
+        scene, smearing = Scene(self.star, tuple(map(build, described))), header.get("SMEARING", False)
+        geometry = Geometry(self.data, len(image), self.ps, *likelihood, smearing)
+        return measure(plain_likelihood(geometry), image, scene, None, 0).fdata
 
     def write_image(self, image: np.ndarray, path: Path, cards: Cards) -> None:
         write_image(image, self.ps, path, {**self._inherited(), **cards}, overwrite=True)

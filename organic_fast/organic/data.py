@@ -63,7 +63,8 @@ class Data:
         return tuple(getattr(self, name) for name in _ARRAYS)
 
     def _arrays(self) -> tuple[Array, ...]:
-        data = self.observations
+        held = self.observations
+        data = held.using([name for name in ("v2", "cp") if name in held.held] or "v2")
         counts = resample(data, self.seed, 1, "points").long().numpy() if self.boot else np.ones(len(data), int)
         v2 = data.v2[np.repeat(np.arange(data.n_v2), counts[: data.n_v2])]
         cp = data.cp[np.repeat(np.arange(data.n_cp), counts[data.n_v2 :])]

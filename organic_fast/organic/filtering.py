@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..engine.combine import median_image
-from ..engine.reconstruction import frgl_of
+from ..engine.scoring import frgl_of
 from ..errors import InputError, check_integer
 from ..io.images import Cards
 from ..io.plots import save_figure

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from ..api.result import Result
 from ..backends.choice import choose_device
 from ..backends.interface import Rates
 from ..engine.recipes import RECIPES, Recipe
-from ..engine.result import Result
 from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
 from ..io.plots import save_figure

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from torch import Tensor
 
 from ..analysis.resampling import resample
-from ..api.reconstruct import prepare, result_bytes
-from ..engine.reconstruction import execute, plan
-from ..engine.result import Result
-from ..engine.task import Task
+from ..api.result import Result
+from ..engine.reconstruction import execute, plan, settle
+from ..engine.settings import Settings, check_settings
 from ..io import plots
 from ..io.plots.losses import log_scale
 from ..io.results.folder import staged
@@ -29,15 +27,14 @@ FOLDER = "img_rec"
 @dataclass(frozen=True, eq=False)
 class Run:
     folder: Path
-    task: Task
-    latents: Tensor | None
+    settings: Settings
     draw: int  # 0 for the data themselves
 
     def execute(self) -> Result:
-        data, draw = self.task.geometry.data, self.draw
-        # A copy of the task, so that its backend's buffers go when the run ends.
-        task = replace(self.task, draw=draw, weights=resample(data, self.task.seed, draw, "points") if draw else None)
-        result = execute(task, plan(task, self.latents))
+        settings, draw = self.settings, self.draw
+        weights = resample(settings.data, settings.seed, draw, "points") if draw else None
+        task = replace(settle(settings), draw=draw, weights=weights)
+        result = Result.of(execute(task, plan(task)))
         origin = f"Fitted to bootstrap draw {draw}. METRICS scores that resample, and FDATA all of the data."
         return replace(result, notes=(origin, *result.notes)) if draw else result
 
@@ -47,14 +44,13 @@ def checked_runs(
 ) -> list[Run]:
     """Every run, with its settings checked. Lists in `axes` and `star`, and a range of `draws`, name the folders."""
     star = check_star(star, "sparco")
-    runs, size = [], 0
+    runs = []
     for point in combinations({**axes, **vars(star), "boot": draws}):
-        task, latents = prepare(data, star.at(point), **{key: point.get(key, axes[key]) for key in axes}, **options)
-        size += result_bytes(data, task.prior, task.recipe)
-        runs.append(
-            Run(root / (f"{FOLDER}_{label(point)}" if point else FOLDER), task, latents, point.get("boot", draws))
-        )
-    check_memory(f"{len(runs):,} runs", size)
+        here = star.at(point)
+        here.wave0 = float(here.wave0)  # as if it were given: upstream's default holds in every band
+        settings = check_settings(data, here, **{key: point.get(key, axes[key]) for key in axes}, **options)
+        runs.append(Run(root / (f"{FOLDER}_{label(point)}" if point else FOLDER), settings, point.get("boot", draws)))
+    check_memory(f"{len(runs):,} runs", sum(run.settings.result_bytes for run in runs))
     return runs
 
 
@@ -70,8 +66,8 @@ def save(result: Result, folder: Path, overwrite: bool, diagnostics: bool, log_v
 
 
 def _log_v2_figures(result: Result) -> Iterator[tuple[str, Figure]]:
-    v2 = result.data.v2.value
+    data = result.data
     for name, figure in plots.run_figures(result):
-        if name.endswith("_visibilities") and len(v2):
-            log_scale(figure.axes[0], np.concatenate([v2, result.fit.model[: len(v2)]]))
+        if name.endswith("_visibilities") and "v2" in data.used:
+            log_scale(figure.axes[0], np.concatenate([data.v2.value, data.split(result.fit.model)["v2"]]))
             yield name, figure

@@ -138,7 +138,7 @@ class Scene:
         named = dict(zip(self.named, vector[..., None].unbind(-2), strict=True))
         wave, normalised = vector.new_tensor(sampling.wave), torch.tensor(sampling.normalised, device=vector.device)
         wave0 = named["wave0"].detach()
-        left = 1 - sum(named[name] for name in self.fractions)
+        left = 1 - torch.stack([named[name] for name in self.fractions]).sum(dim=0)
         fluxes, offset = [], vector.new_zeros(*vector.shape[:-1], 2, len(sampling))
         for component, names in self.parts:
             p = {"flux": left} | {key: named[name] for key, name in names.items()}

@@ -128,12 +128,12 @@ def test_more_draws_extend_a_run_and_damaged_ones_are_made_again(tmp_path, unbro
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"data": random_data(seed=1)}, "data set is"),
+        ({"data": random_data(seed=1)}, "data.digest is"),
         ({"star": replace(BINARY, fstar=0.5)}, "fstar is 0.597, not 0.5"),
         ({"seed": 1}, "seed is 0, not 1"),
         ({"ps": 0.9}, "ps is 1.0, not 0.9"),
         ({"mu": 1}, "mu is 0.0, not 1.0"),
-        ({"prior": random_prior(seed=1)}, "prior is"),
+        ({"prior": random_prior(seed=1)}, "prior.digest is"),
         ({"resample": "points"}, "resample is blocks"),
     ],
 )
@@ -154,7 +154,11 @@ def test_a_folder_in_use_or_holding_a_result_is_refused(tmp_path, unbroken):
 
 @pytest.mark.parametrize(
     ("other", "name"),
-    [({"star": replace(BINARY, fstar=0.3)}, "fstar"), ({"ps": 0.9}, "ps"), ({"data": random_data(seed=1)}, "data set")],
+    [
+        ({"star": replace(BINARY, fstar=0.3)}, "fstar"),
+        ({"ps": 0.9}, "ps"),
+        ({"data": random_data(seed=1)}, "data.digest"),
+    ],
 )
 def test_draws_are_never_set_beside_another_result(tmp_path, other, name):
     first = run(out=tmp_path, nboot=4)

@@ -9,14 +9,15 @@ import torch
 from cases import BINARY, random_data, random_prior, relative_error
 
 import organic_fast as of
-from organic_fast.api.reconstruct import check
+from organic_fast.engine.settings import check_settings
+from organic_fast.engine.task import Task
 
 
 def small_task(backend, **options):
     prior = random_prior(npix=16, widths=(16, 16), critic=(16,))
     prior.discriminator.spec = replace(prior.discriminator.spec, dropout=0)  # the peer draws its own masks
     given = {"prior": prior, "ps": 1.0, "recipe": "paper", "nrestart": 2, "epochs": 1, "backend": backend}
-    return check(random_data(), BINARY, progress=False, **given | options)[0]
+    return Task(check_settings(random_data(), BINARY, progress=False, **given | options))
 
 
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
@@ -25,7 +26,13 @@ def test_pytorch_alone_takes_the_papers_steps(monkeypatch, layout):
     task = small_task("reference", device="cpu", nrestart=3, epochs=5)
     step = pytorch_alone.Restarts(task, 3, layout).stepper(compiled=False)
     peer = torch.stack([step() for _ in range(5)], dim=1).numpy()
-    options = {"prior": task.prior, "ps": 1.0, "recipe": task.recipe, "backend": "reference", "device": "cpu"}
+    options = {
+        "prior": task.settings.prior,
+        "ps": 1.0,
+        "recipe": task.settings.recipe,
+        "backend": "reference",
+        "device": "cpu",
+    }
     truth = of.reconstruct(task.geometry.data, BINARY, **options).restarts.losses[..., 0]
     # torch's Adam and Keras' place epsilon differently.
     assert relative_error(peer - peer[:, :1], truth - truth[:, :1]) < 1e-2

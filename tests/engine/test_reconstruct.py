@@ -96,7 +96,7 @@ def test_data_that_the_prior_cannot_fit_are_called_so():
         ({"precision": "fp16"}, "precision must be one of"),
         ({"device": "cuda:99"}, "does not exist"),
         ({"device": "abacus"}, "device must be"),
-        ({"fit": ["fstar", "udstar"]}, "Cannot fit 'udstar'"),
+        ({"fit": ["fstar", "wave0"]}, "Cannot fit 'wave0'"),
         ({"latents": np.zeros((2, 5))}, r"latents must have shape \(restarts, 12\)"),
         ({"seed": -1}, "seed must be"),
         ({"prior": of.Prior(PRIOR.generator), "mu": 1}, "no discriminator"),

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from result_cases import ORIGIN, TARGET, blob, make_result
 
-from organic_fast import SPARCO, InputError
+from organic_fast import SPARCO, InputError, Ring
 from organic_fast.engine.result import KEPT
 from organic_fast.io import plots
 from organic_fast.io.plots.image import visible_radius
@@ -20,6 +20,7 @@ from organic_fast.io.plots.losses import loss_figure
 from organic_fast.io.plots.points import MAX_SHOWN
 from organic_fast.physics.beam import Beam
 from organic_fast.physics.observations import Observations
+from organic_fast.physics.scene import Scene
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -89,10 +90,11 @@ def test_only_stars_with_flux_are_drawn(star, expected):
 
 def test_the_view_keeps_faint_features_and_far_stars():
     image, beam = blob(128), Beam(1, 1, 0)
-    assert visible_radius(image, 1.0, beam, BINARY) < 12
-    assert visible_radius(image, 1.0, beam, replace(BINARY, xsec=-30)) > 30
+    assert visible_radius(image, 1.0, beam, Scene(BINARY)) < 12
+    assert visible_radius(image, 1.0, beam, Scene(replace(BINARY, xsec=-30))) > 30
+    assert visible_radius(image, 1.0, beam, Scene(BINARY, (Ring(0.1, 20, north=30),))) > 40
     image[64 + 50, 64] = 0.02 * image.max()
-    assert visible_radius(image, 1.0, beam, BINARY) > 50
+    assert visible_radius(image, 1.0, beam, Scene(BINARY)) > 50
 
 
 def test_residuals_are_data_minus_model_with_phases_wrapped(result):

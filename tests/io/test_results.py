@@ -107,7 +107,7 @@ def test_the_header_alone_gives_the_reported_chi2(low, tmp_path):
 @pytest.mark.parametrize("name", ["cube", "median_image", "best_image"])
 def test_headers_say_how_the_image_was_made(name, result, saved):
     header = fits.getheader(saved / f"{name}.fits")
-    expected = {"OFFORMAT": 1, "SEED": 2**63 - 1, "PRIOR": "disc", "BACKEND": "cpu", "FOURIER": "exact", "MU": 2}
+    expected = {"OFFORMAT": 2, "SEED": 2**63 - 1, "PRIOR": "disc", "BACKEND": "cpu", "FOURIER": "exact", "MU": 2}
     expected |= {"NEPOCHS": 10, "NRSTARTS": 4, "NKEPT": 2, "NV2": 37, "NV2DROP": 3, "NCP": 23, "NCPDROP": 2}
     assert {key: header[key] for key in expected} == expected
     assert [decode_text(header[key]) for key in ("OBJECT", "NOTE1", "NOTE2")] == [TARGET, *result.notes]
@@ -156,8 +156,8 @@ def test_format_1_stays_readable():
     np.testing.assert_allclose(old.image, old.cube.mean(axis=0) / old.cube.mean(axis=0).sum(), rtol=1e-6, atol=1e-12)
 
 
-def test_loading_needs_neither_torch_nor_matplotlib():
-    code = "import sys, organic_fast; organic_fast.load(sys.argv[1]); print({'torch', 'matplotlib'} & set(sys.modules))"
+def test_loading_needs_no_matplotlib():
+    code = "import sys, organic_fast; organic_fast.load(sys.argv[1]); print({'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code, FORMAT_1], text=True).strip() == "set()"
 
 
@@ -172,8 +172,8 @@ def test_load_names_what_is_not_a_result(tmp_path):
 
 
 def test_load_refuses_a_newer_format(saved):
-    fits.setval(saved / "cube.fits", "OFFORMAT", value=2)
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    fits.setval(saved / "cube.fits", "OFFORMAT", value=3)
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         load(saved)
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.choice import choose_device
 from ...backends.interface import Runs
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.reconstruction import Plan, as_planes, execute
-from ...engine.result import Result
+from ...engine.result import Reconstruction
+from ...engine.settings import Settings
 from ...engine.task import Task
 from ...physics.units import Array, Indices
 from ..resampling import resample
@@ -26,13 +26,13 @@ class Draws:
     number: Indices  # from 1
     cube: Cube
     fdata: Array  # on the draw's own resample
-    sparco: Array  # (draws, 13)
+    values: Array  # (draws, values) vectors of the `Scene`
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def parents(result: Result, numbers: Indices, chained: bool) -> tuple[Cube, Indices]:
+def parents(result: Reconstruction, numbers: Indices, chained: bool) -> tuple[Cube, Indices]:
     """Images of the full data, and which of them each draw repeats on its resample.
 
     Draws take the restarts in turn. A chain's restarts depend on each other, so its draws repeat it whole.
@@ -42,38 +42,38 @@ def parents(result: Result, numbers: Indices, chained: bool) -> tuple[Cube, Indi
 
 
 @dataclass(frozen=True, eq=False)
-class Drawer:
+class DrawMaker:
     """All that draws need. Each begins where its restart did, and takes all the steps again: starting from the
     finished image would give errors half as large as they should be."""
 
-    template: Task
+    settings: Settings  # with the device as the user gave it, so that each worker of a cluster chooses its own
     plan: Plan
-    result: Result
+    result: Reconstruction
     unit: str
-    device: str | None  # as the user gave it: each worker of a cluster chooses its own
 
     @cached_property
     def task(self) -> Task:
-        return replace(self.template, device=choose_device(self.device, self.template.backend), progress=False)
+        return Task(replace(self.settings, progress=False))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the backend, which belongs to this process."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def batch_size(self) -> int:
-        return 1 if self.template.recipe.chained else self.task.runner.capacity
+        return 1 if self.settings.recipe.chained else self.task.runner.capacity
 
     def _resampled(self, number: int) -> Task:
-        return self.task.varied(draw=number, weights=resample(self.result.data, self.task.seed, number, self.unit))
+        return self.task.varied(draw=number, weights=resample(self.result.data, self.settings.seed, number, self.unit))
 
     def __call__(self, numbers: Sequence[int]) -> Draws:
-        task, star, drawn = self.task, self.result.sparco, np.array(numbers)
-        images, parent = parents(self.result, drawn, task.recipe.chained)
-        draws = self._chains(drawn) if task.recipe.chained else self._restarts(drawn, self.result.restarts.kept[parent])
+        data, scene, drawn = self.result.data, self.result.fit.scene, np.array(numbers)
+        chained = self.settings.recipe.chained
+        images, parent = parents(self.result, drawn, chained)
+        draws = self._chains(drawn) if chained else self._restarts(drawn, self.result.restarts.kept[parent])
         draws.fdata[~np.isfinite(draws.fdata + draws.cube.sum(axis=(1, 2)))] = np.nan
         for i in np.flatnonzero(np.isfinite(draws.fdata)):
-            turn = half_turn_is_free(self.result.data, star)
-            align(draws.cube[i : i + 1], images[parent[i]], shift=origin_is_free(star), turn=turn)
+            shift, turn = origin_is_free(data, scene), half_turn_is_free(data, scene)
+            align(draws.cube[i : i + 1], images[parent[i]], shift=shift, turn=turn)
         return draws
 
     def _chains(self, numbers: Indices) -> Draws:
@@ -82,7 +82,7 @@ class Drawer:
             numbers,
             np.array([result.image for result in results], dtype=np.float32),
             np.array([np.median(result.restarts.fdata[result.restarts.kept]) for result in results]),
-            np.array([result.sparco.values() for result in results]),
+            np.array([result.fit.scene.vector().numpy() for result in results]),
         )
 
     def _restarts(self, numbers: Indices, restarts: Indices) -> Draws:
@@ -91,8 +91,8 @@ class Drawer:
             pairs = zip(numbers[piece].tolist(), restarts[piece].tolist(), strict=True)
             runs = Runs.joined([self.plan.starts.runs(self._resampled(n), slice(r, r + 1)) for n, r in pairs])
             outcome = runner.finish(runner.backend.prepare(runs), self.plan.stages)
-            fdata = runner.fdata(outcome.flux, outcome.sparco, runs.weights)
-            parts.append((as_planes(outcome.flux), fdata.numpy(), outcome.sparco.numpy()))
+            fdata = runner.fdata(outcome.flux, outcome.values, runs.weights)
+            parts.append((as_planes(outcome.flux), fdata.numpy(), outcome.values.numpy()))
         return Draws(numbers, *map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -100,20 +100,20 @@ def _groups(numbers: Sequence[int], size: int) -> list[Sequence[int]]:
     return [numbers[first : first + size] for first in range(0, len(numbers), size)]
 
 
-def draw_here(drawer: Drawer, numbers: Sequence[int]) -> Iterator[Draws]:
-    return map(drawer, _groups(numbers, drawer.batch_size()))
+def draw_here(maker: DrawMaker, numbers: Sequence[int]) -> Iterator[Draws]:
+    return map(maker, _groups(numbers, maker.batch_size()))
 
 
-def draw_on_cluster(drawer: Drawer, numbers: Sequence[int], client: Any) -> Iterator[Draws]:
+def draw_on_cluster(maker: DrawMaker, numbers: Sequence[int], client: Any) -> Iterator[Draws]:
     """Yield draws as workers finish them. Dask repeats the work of a worker that dies."""
     from distributed import as_completed
 
-    # As a task's result the drawer goes to each worker once and, unlike scattered data, outlives any of them.
-    shared = client.submit(copy.copy, drawer, pure=False)
+    # As a task's result the maker goes to each worker once and, unlike scattered data, outlives any of them.
+    shared = client.submit(copy.copy, maker, pure=False)
     shares = 8 * max(1, sum(client.nthreads().values()))  # several for each thread, to even out the finish
-    size = min(client.submit(Drawer.batch_size, shared, pure=False).result(), math.ceil(len(numbers) / shares))
+    size = min(client.submit(DrawMaker.batch_size, shared, pure=False).result(), math.ceil(len(numbers) / shares))
     pending = as_completed(
-        [client.submit(Drawer.__call__, shared, group, pure=False) for group in _groups(numbers, size)],
+        [client.submit(DrawMaker.__call__, shared, group, pure=False) for group in _groups(numbers, size)],
         loop=client.loop,
     )
     try:

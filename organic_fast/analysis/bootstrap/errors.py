@@ -8,24 +8,20 @@ the spread among the restarts, which differ where the data leave the image free.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
 from ...engine.combine import Cube
-from ...engine.result import Result
-from ...errors import InputError, check_number, check_positive, checks_flags
-from ...files import PathLike
+from ...engine.result import Reconstruction
+from ...errors import InputError, check_number, check_positive
 from ...physics.beam import FWHM_PER_SIGMA, Beam, fit_beam
 from ...physics.sparco import PARAMETERS
 from ...physics.units import Array, Indices, sky_offsets
 from .draws import parents
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from .sensitivity import least_errors
 
 # With this weight on the restarts' spread, one sigma held the truth about 68% of the time on 12 simulated sources.
 _RESTART_FACTOR = 1.3
@@ -45,12 +41,12 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Errors:
-    result: Result  # the reconstruction of the full data
+class Uncertainties:
+    result: Reconstruction  # of the full data
     number: Indices  # of each finite draw, from 1
     cube: Cube  # (draws, n, n)
     fdata: Array  # of each draw, on its own resample
-    sparco: Array  # (draws, 13)
+    values: Array  # (draws, values) of the stars and components, in the order of `result.fit.scene.named`
     nboot: int  # draws made, finite or not
     resample: str
     chained: bool
@@ -62,6 +58,11 @@ class Errors:
     @property
     def ps(self) -> float:
         return self.result.ps
+
+    @property
+    def sparco(self) -> Array:
+        """(draws, 13), in the order of `SPARCO.values`."""
+        return self.values[:, : len(PARAMETERS)]
 
     @cached_property
     def beam(self) -> Beam:
@@ -174,27 +175,22 @@ class Errors:
             raise InputError(f"{name} covers no part of the image, which ends {edge:.3g} mas from the star.")
         return mask
 
-    @property
+    @cached_property
     def fitted(self) -> dict[str, Estimate]:
-        """The SPARCO values that were fitted, with their errors."""
-        restarts = self.result.restarts.sparco[self.result.restarts.kept]
+        """The values of the stars and components that were fitted, with their errors.
+
+        Draws that end on a limit, or never move, do not scatter. So the noise is at least that of `least_errors`.
+        """
+        restarts, least = self.result.restarts.values[self.result.restarts.kept], least_errors(self.result)
+        named = self.result.fit.scene.named
         centres = restarts[parents(self.result, self.number, self.chained)[1] * (not self.chained)]
-        noise = (self.sparco - centres).var(axis=0, ddof=1)
+        noise = np.maximum((self.values - centres).var(axis=0, ddof=1), [least.get(name, 0) ** 2 for name in named])
         total = _total(noise, restarts.var(axis=0, ddof=min(1, len(restarts) - 1)))
         return {
-            name: Estimate(getattr(self.result.sparco, name), float(total[i]), float(np.sqrt(noise[i])))
-            for i, name in enumerate(PARAMETERS)
-            if name in self.result.settings.fit
+            name: Estimate(value, float(total[i]), float(np.sqrt(noise[i])))
+            for i, (name, value) in enumerate(named.items())
+            if name in least
         }
-
-    def plot(self) -> "Figure":
-        """The image with its significance contours, beside the error maps."""
-        return import_module("organic_fast.io.plots.errors").overview(self)
-
-    @checks_flags
-    def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True) -> None:
-        """Write the maps as FITS files and plots. `bootstrap(out=...)` does this itself."""
-        import_module("organic_fast.analysis.bootstrap.products").save(self, folder, overwrite=overwrite, plots=plots)
 
     def __repr__(self) -> str:
         return f"<Errors from {len(self.cube)} draws of {self.result!r}>"
@@ -206,9 +202,9 @@ class Errors:
         rows = {
             "Draws": f"{len(self.cube)} of {self.resample}" + (f"; {lost} more went non-finite" if lost else ""),
             "Error": f"{share:.1%} of a pixel above half the peak (noise alone {noise:.1%})",
-            **{name: str(estimate) for name, estimate in self.fitted.items()},
         }
-        lines = [*rows.items(), *(("Note", note) for note in self.notes)]
+        fitted = (("Fitted", self.result.fit.scene.text(name, str(value))) for name, value in self.fitted.items())
+        lines = [*rows.items(), *fitted, *(("Note", note) for note in self.notes)]
         return "\n".join([str(self.result), *(f"{name + ':':16}{text}" for name, text in lines)])
 
 

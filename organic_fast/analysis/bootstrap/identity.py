@@ -1,91 +1,111 @@
-"""What a bootstrap is of, so that a folder's draws are never mixed with other data, settings or results."""
+"""What a bootstrap is of, so that a folder's draws are never mixed with other data, settings or results.
 
-import itertools
+The keys here are stored in users' folders. A new one must be None for a bootstrap that does without it.
+"""
+
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from ...engine.result import Result
-from ...engine.task import Task
-from ...errors import InputError
-from ...io.results import load
-from ...io.results.folder import CUBE
+from ...backends.interface import Rates, Stage
+from ...engine.recipes import Recipe, Search
+from ...engine.result import Reconstruction
+from ...engine.settings import Settings
+from ...physics.catalogue import describe
+from ...physics.measurements import ABSOLUTE
 from ...physics.observations import Observations
-from .store import Stored, digest
+from ...physics.scene import Scene
+
+Identity = dict[str, Any]
 
 
-def identity_of(task: Task, latents: Tensor | None, ps: float | None, resample: str) -> dict[str, Any]:
-    """All that decides the draws, beyond rounding, under the names that a refusal gives."""
-    geometry = task.geometry
+def digest(*arrays: np.ndarray) -> str:
+    """Of the numbers alone, whatever their layout and byte order."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(np.ascontiguousarray(array, array.dtype.newbyteorder("=")).data)
+    return hashed.hexdigest()[:16]
+
+
+def identity_of(settings: Settings, resample: str) -> Identity:
+    """All that decides the draws, beyond rounding."""
     return {
-        "data set": _described(geometry.data, _columns(geometry.data)),
-        **asdict(task.star),
-        "prior": f"{task.prior.name} ({task.prior.digest})",
-        "ps": None if ps is None else geometry.ps,
-        **{f"recipe's {name}": value for name, value in asdict(task.recipe).items()},
-        "fourier": geometry.fourier,
-        "use_low_cp_approx": geometry.use_low_cp_approx,
-        "fit": sorted(task.fit),
-        "seed": task.seed,
-        "latents": None if latents is None else digest(latents.numpy()),
+        "smearing": settings.smearing,
+        **data_identity(settings.data, settings.smearing),
+        **_scene_identity(settings.scene),
+        "prior": settings.prior.name,
+        "prior.digest": settings.prior.digest,
+        "ps": settings.ps,
+        **recipe_identity(settings.recipe),
+        "fourier": settings.fourier,
+        "use_low_cp_approx": settings.use_low_cp_approx,
+        "fit": sorted(settings.fit),
+        "seed": settings.seed,
+        "latents": None if settings.latents is None else digest(settings.latents.numpy()),
         "resample": resample,
     }
 
 
-def check_identity(identity: Mapping[str, Any], stored: Stored, folder: Path) -> None:
-    if name := _first_difference(identity, stored.identity):
-        raise InputError(
-            f"{folder} holds a bootstrap whose {name} is {stored.identity.get(name)}, not {identity[name]}. "
-            "Repeat its settings to resume it, or choose another folder."
-        )
-
-
-def own_result(folder: Path, stored: Stored) -> Result:
-    """The folder's reconstruction, which a later `save` there may have replaced with another."""
-    result = load(folder)
+def result_identity(result: Reconstruction) -> Identity:
+    """The part of an identity that a finished result still shows."""
     made = result.settings
-    traits = {
-        **{name: value for name, value in asdict(result.sparco).items() if name not in made.fit},
-        "prior": f"{made.prior} ({made.prior_digest})",
+    return {
+        "smearing": made.smearing,
+        **data_identity(result.data, made.smearing),
+        **{key: value for key, value in _scene_identity(result.fit.scene).items() if key not in made.fit},
+        "prior": made.prior,
+        "prior.digest": made.prior_digest,
         **{name: getattr(made, name) for name in ("fourier", "use_low_cp_approx", "seed")},
-        **{f"recipe's {name}": getattr(made, name) for name in ("nrestart", "mu")},
-        "ps": result.ps,
-        "stages": made.stages,
+        **{f"recipe.{name}": getattr(made, name) for name in ("nrestart", "mu")},
+        "fit": sorted(made.fit),
     }
-    planned = {"ps": stored.ps, "stages": [asdict(stage) for stage in stored.plan.stages]}
-    same_data = _is_described(result.data, stored.identity["data set"])
-    if name := _first_difference(traits, {**stored.identity, **planned}) if same_data else "data set":
-        raise InputError(
-            f"{folder / CUBE} is not the reconstruction that this bootstrap's draws belong to: it differs in {name}. "
-            "Move that result away, and the same bootstrap makes its own again."
-        )
-    return result
 
 
-def _columns(data: Observations) -> list[np.ndarray]:
-    return [getattr(points, name) for points in (data.v2, data.cp) for name in ("value", "error", "uv", "wave")]
+def data_identity(data: Observations, smearing: bool) -> Identity:
+    columns = (getattr(points, name) for points in data.used.values() for name in ("value", "error", "uv", "wave"))
+    relative = (data.column("order") != ABSOLUTE).any() or data.column("correlated").any()
+    return {
+        "data.points": {name: len(points) for name, points in data.used.items()},
+        "data.digest": digest(*columns, data.blocks),
+        "data.bandwidths": digest(data.column("band")) if smearing else None,
+        "data.references": digest(*map(data.column, ("order", "correlated", "instrument"))) if relative else None,
+    }
 
 
-def _described(data: Observations, columns: Sequence[np.ndarray]) -> str:
-    return f"{data.n_v2} V2 and {data.n_cp} closure phases ({digest(*columns, data.blocks)})"
+def _scene_identity(scene: Scene) -> Identity:
+    """What each component is, and then every value under the name by which it is fitted."""
+    kinds = []
+    for component in scene.components:
+        whole = describe(component)
+        fixed = whole | {f"spectrum.{key}": value for key, value in whole.pop("spectrum").items()}
+        values = {"spectrum", *component.kinds(), *(f"spectrum.{key}" for key in component.spectrum.kinds())}
+        kinds.append({key: value for key, value in fixed.items() if key not in values})
+    return {"components": kinds or None, **scene.named}
 
 
-def _is_described(loaded: Observations, description: str) -> bool:
-    """Loading gives native byte order, but any column may have come big-endian, straight from a FITS table."""
-    columns = _columns(loaded)
-    for swaps in itertools.product((False, True), repeat=len(columns)):
-        stored = [column.byteswap() if swap else column for column, swap in zip(columns, swaps, strict=True)]
-        if _described(loaded, stored) == description:
-            return True
-    return False
+def recipe_identity(recipe: Recipe) -> Identity:
+    """`as_published` only sets defaults, which have keys of their own."""
+    return {f"recipe.{name}": value for name, value in asdict(recipe).items() if name != "as_published"}
 
 
-def _first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
-    """The first of our names whose value differs in `theirs`, once both have been through JSON."""
+def stored_stage(stored: Mapping[str, Any]) -> Stage:
+    return Stage(**{**stored, "rates": Rates(**stored["rates"])})
+
+
+def completed(identity: Identity) -> Identity:
+    """A stored identity, with the defaults of any fields that recipes and stages have gained since."""
+    given = {key.removeprefix("recipe."): value for key, value in identity.items() if key.startswith("recipe.")}
+    given["stages"] = tuple(map(stored_stage, given["stages"]))
+    if search := given["search"]:
+        given["search"] = Search(**search | {"stage": stored_stage(search["stage"])})
+    return identity | recipe_identity(Recipe(**given))
+
+
+def first_difference(ours: Identity, theirs: Identity) -> str | None:
+    """The first of our keys whose value differs in `theirs`, once both have been through JSON."""
     ours, theirs = json.loads(json.dumps([ours, theirs]))
-    return next((name for name in ours if ours[name] != theirs.get(name)), None)
+    return next((key for key in ours if ours[key] != theirs.get(key)), None)

@@ -1,4 +1,4 @@
-"""A bootstrap's maps as FITS files and plots."""
+"""A bootstrap's maps as FITS files."""
 
 import re
 from pathlib import Path
@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from ...files import PathLike
-from ...io.images import image_hdu
-from ...io.results.folder import staged
+from ...io.images import Cards, image_hdu
+from ...io.results.cube import value_columns
 from ...io.results.header import fit_cards, run_cards
 from ...io.results.tables import table_hdu
 from ...physics.sparco import PARAMETERS
-from .errors import Errors
+from .errors import Uncertainties
 
 PERCENTILES = (2.5, 16.0, 50.0, 84.0, 97.5)
 PRODUCTS = re.compile(r"bootstrap_(image|error|noise|significance|contrast|percentiles|cube|maps)\.(fits|png)")
@@ -26,14 +25,14 @@ def last_draw(folder: Path) -> int:
         return 0
 
 
-def save(errors: Errors, folder: PathLike, *, overwrite: bool, plots: bool) -> None:
+def write_maps(errors: Uncertainties, folder: Path) -> None:
     result = errors.result
     cards = {
-        **run_cards(result.data, result.sparco, result.settings, errors.beam, result.notes + errors.notes),
+        **run_cards(result.data, result.fit.scene, result.settings, errors.beam, result.notes + errors.notes),
         **fit_cards(result.fit),
         "NBOOT": (len(errors.cube), "finite bootstrap draws"),
         "RESAMPLE": (errors.resample, "what was drawn with replacement"),
-        **{f"E_{name.upper()}": (e.error, f"total error of the fitted {name}") for name, e in errors.fitted.items()},
+        **_error_cards(errors),
     }
     maps: dict[str, tuple[np.ndarray, str]] = {
         "image": (errors.image, "the reconstruction of the full data"),
@@ -44,16 +43,19 @@ def save(errors: Errors, folder: PathLike, *, overwrite: bool, plots: bool) -> N
         "percentiles": (errors.percentiles(PERCENTILES), f"percentiles {', '.join(f'{q:g}' for q in PERCENTILES)}"),
         "cube": (errors.cube, "the draws"),
     }
-    table = {"draw": errors.number, "fdata": errors.fdata} | dict(zip(PARAMETERS, errors.sparco.T, strict=True))
-    with staged(folder, overwrite, PRODUCTS) as new:
-        for name, (array, meaning) in maps.items():
-            hdus = fits.HDUList([image_hdu(array, errors.ps, {**cards, "QUANTITY": meaning})])
-            if name == "cube":
-                hdus.append(table_hdu("DRAWS", table))
-            hdus.writeto(new / f"bootstrap_{name}.fits")
-        if plots:
-            from ...io.plots import save_figure
-            from ...io.plots.errors import contours, overview
+    for name, (array, meaning) in maps.items():
+        hdus = fits.HDUList([image_hdu(array, errors.ps, {**cards, "QUANTITY": meaning})])
+        if name == "cube":
+            hdus.append(
+                table_hdu("DRAWS", {"draw": errors.number, "fdata": errors.fdata, **value_columns(errors.values)})
+            )
+        hdus.writeto(folder / f"bootstrap_{name}.fits")
 
-            save_figure(contours(errors), new / "bootstrap_image.png")
-            save_figure(overview(errors), new / "bootstrap_maps.png")
+
+def _error_cards(errors: Uncertainties) -> Cards:
+    """A component's values have names too long for a key, so they go by their place in SFITTED."""
+    cards = {}
+    for number, name in enumerate(errors.result.settings.fit, 1):
+        key, what = (name.upper(), name) if name in PARAMETERS else (number, f"value {number} of SFITTED")
+        cards[f"E_{key}"] = errors.fitted[name].error, f"total error of the fitted {what}"
+    return cards

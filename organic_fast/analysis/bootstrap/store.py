@@ -5,11 +5,10 @@ plan.safetensors    the format version, what the run is of, and where draws begi
 draws/              the draws, a file for each batch
 """
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +18,20 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
-from ...backends.interface import Rates, Stage
 from ...engine.reconstruction import Plan
+from ...engine.result import Reconstruction
 from ...engine.search import Starts
 from ...errors import InputError
 from ...files import atomic
+from ...io.results.folder import CUBE
+from ...io.results.reader import read_result
+from . import format_1
 from .draws import Draws
+from .identity import Identity, completed, data_identity, digest, first_difference, result_identity, stored_stage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAN_FILE = "plan.safetensors"
 _KEY = "organic_fast.bootstrap"
-
-
-def digest(*arrays: np.ndarray) -> str:
-    hashed = hashlib.sha256()
-    for array in arrays:
-        hashed.update(np.ascontiguousarray(array).data)
-    return hashed.hexdigest()[:16]
 
 
 def _packed(arrays: Mapping[str, np.ndarray], metadata: dict[str, str]) -> bytes:
@@ -43,11 +39,18 @@ def _packed(arrays: Mapping[str, np.ndarray], metadata: dict[str, str]) -> bytes
     return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata)
 
 
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    """In format 1, the values were SPARCO's alone, and were named so."""
+    return {"values" if name == "sparco" else name: array for name, array in load_file(path).items()}
+
+
 @dataclass(frozen=True, eq=False)
-class Stored:
-    identity: Mapping[str, Any]  # all that determines the draws
+class StoredPlan:
+    identity: Identity
+    defaults: Mapping[str, Any]  # what the options that the first call left out then meant
     ps: float
     plan: Plan
+    closed: str = ""  # why no draws can be added, as a clause
 
 
 class Store:
@@ -65,14 +68,15 @@ class Store:
         with lock:
             yield
 
-    def write_plan(self, stored: Stored) -> None:
+    def write_plan(self, stored: StoredPlan) -> None:
         starts, stages = stored.plan.starts, [asdict(stage) for stage in stored.plan.stages]
-        header = {"version": FORMAT_VERSION, "identity": stored.identity, "ps": stored.ps, "stages": stages}
-        arrays = {"latents": starts.latents.numpy(), "sparco": starts.sparco.numpy()}
+        header = {"version": FORMAT_VERSION, "identity": stored.identity, "defaults": stored.defaults}
+        header |= {"ps": stored.ps, "stages": stages}
+        arrays = {"latents": starts.latents.numpy(), "values": starts.values.numpy()}
         with atomic(self.folder / PLAN_FILE, overwrite=False) as partial:
             partial.write_bytes(_packed(arrays, {_KEY: json.dumps(header)}))
 
-    def read_plan(self) -> Stored | None:
+    def read_plan(self) -> StoredPlan | None:
         path = self.folder / PLAN_FILE
         if not path.exists():
             return None
@@ -81,11 +85,42 @@ class Store:
                 header = json.loads((file.metadata() or {})[_KEY])
                 if header["version"] > FORMAT_VERSION:
                     raise InputError(f"{path} was written by a newer release. Upgrade organic_fast.")
-                starts = Starts(*(torch.tensor(file.get_tensor(name)) for name in ("latents", "sparco")))
-        except (SafetensorError, KeyError) as error:
+            arrays = _arrays(path)
+            if is_format_1 := header["version"] == 1:
+                header = format_1.upgraded(header, arrays["latents"])
+            starts = Starts(torch.tensor(arrays["latents"]), torch.tensor(arrays["values"]))
+            planned, identity = Plan(starts, tuple(map(stored_stage, header["stages"]))), completed(header["identity"])
+        except (SafetensorError, LookupError) as error:
             raise InputError(f"{path} is not a bootstrap's plan, or is damaged ({error}).") from None
-        stages = (Stage(**s | {"rates": Rates(**s["rates"]), "fit": tuple(s["fit"])}) for s in header["stages"])
-        return Stored(header["identity"], header["ps"], Plan(starts, tuple(stages)))
+        stored = StoredPlan(identity, header["defaults"], header["ps"], planned, header.get("closed", ""))
+        return self._with_native_digest(stored) if is_format_1 and (self.folder / CUBE).exists() else stored
+
+    def _with_native_digest(self, stored: StoredPlan) -> StoredPlan:
+        result = read_result(self.folder)
+        identity = stored.identity | {"data.digest": data_identity(result.data, False)["data.digest"]}
+        if identity == stored.identity or first_difference(result_identity(result), identity):
+            return stored
+        draws = next((draws for draws in self.read_draws() if np.isfinite(draws.fdata).any()), None)
+        return replace(stored, identity=identity) if draws and format_1.drawn_from(draws, result, identity) else stored
+
+    def check_identity(self, identity: Identity, stored: StoredPlan) -> None:
+        if key := first_difference(identity, stored.identity):
+            raise InputError(
+                f"{self.folder} holds a bootstrap whose {key} is {stored.identity.get(key)!s:.300}, not "
+                f"{identity[key]!s:.300}. Repeat its settings to resume it, or choose another folder."
+            )
+
+    def read_result(self, stored: StoredPlan) -> Reconstruction:
+        """The folder's reconstruction, which a later `save` there may have replaced with another."""
+        result = read_result(self.folder)
+        shown = {"ps": result.ps, "stages": [asdict(stored_stage(stage)) for stage in result.settings.stages]}
+        planned = {"ps": stored.ps, "stages": [asdict(stage) for stage in stored.plan.stages]}
+        if key := first_difference(result_identity(result) | shown, stored.identity | planned):
+            raise InputError(
+                f"{self.folder / CUBE} is not the reconstruction that this bootstrap's draws belong to: it differs in "
+                f"{key}. Move that result away, and the same bootstrap makes its own again."
+            )
+        return result
 
     def write_draws(self, draws: Draws) -> None:
         with atomic(self.folder / "draws" / f"{draws.number[0]:07}.safetensors", overwrite=True) as partial:
@@ -97,7 +132,7 @@ class Store:
             try:
                 with safe_open(path, "np") as file:
                     expected = (file.metadata() or {}).get("digest")
-                draws = Draws(**load_file(path))
+                draws = Draws(**_arrays(path))
             except (SafetensorError, TypeError):
                 continue
             if digest(*draws.arrays().values()) == expected:

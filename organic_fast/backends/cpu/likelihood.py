@@ -36,7 +36,8 @@ class CpuEvaluator(Evaluator):
 
     def on_arrays(self, route: str, wanted: int, *given: Any) -> tuple[Floats, Floats, Floats]:
         """The same call on the NumPy arrays `x, mix, loss, slopes`."""
-        x, mix, loss, slopes = (array if array is None else np.ascontiguousarray(array, np.float32) for array in given)
+        x, mix, loss = (np.ascontiguousarray(array, np.float32) for array in given[:3])
+        slopes = None if given[3] is None else np.ascontiguousarray(given[3], np.float32)
         count, shape = len(x), value_shape(route, self.points if route == "observables" else self.samples)
         y, of_x = np.empty((count, *shape), np.float32), np.empty(x.shape if wanted else 0, np.float32)
         of_mix = np.empty((count, 3, self.samples) if wanted == BOTH_GRADIENTS else 0, np.float32)

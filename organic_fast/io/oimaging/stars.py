@@ -1,13 +1,12 @@
 """The protocol's SPARCO components as our `SPARCO`, and back."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.constants import Boltzmann, Planck, speed_of_light
 
 from ...errors import LONGEST_WAVE, InputError
-from ...physics.sparco import NO_STAR, SPARCO
+from ...physics.sparco import SPARCO
 from ...physics.units import Array
 from .parameters import Parameters
 
@@ -19,7 +18,7 @@ def read_stars(parameters: Parameters, wave: Array) -> tuple[SPARCO, tuple[str, 
     """The stars for data at the wavelengths `wave`, and the slot that each component took."""
     count = parameters.integer("SNMODS", 0, 0, 999)
     if not count:
-        return NO_STAR, ()
+        return SPARCO(fstar=0.0), ()
     wave0 = parameters.number("SWAVE0", None, 1e-9, LONGEST_WAVE)
     numbers = range(1, count + 1)
     models = [parameters.choice(f"SMOD{i}", ("STAR", "UD", "BG")) for i in numbers]
@@ -36,7 +35,7 @@ def read_stars(parameters: Parameters, wave: Array) -> tuple[SPARCO, tuple[str, 
             values |= {f"x{slot}": parameters.number(f"SDEX{i}", 0), f"y{slot}": parameters.number(f"SDEY{i}", 0)}
         if model == "UD":
             values["udstar"] = parameters.number(f"SPAR{i}", None, 0)
-    return replace(NO_STAR, **values), slots
+    return SPARCO(**{"fstar": 0.0} | values), slots
 
 
 def _slots(models: list[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from .points import WAVELENGTH, choose, draw_points, wavelength_colours
 
 
 def coverage_figure(data: Observations, title: str) -> Figure:
-    """Each distinct frequency of the V2 and the triangles, with its mirror image. East is left, as in the images."""
+    """Each distinct frequency that was fitted, with its mirror image. East is left, as in the images."""
     figure, box = new_figure(6.0, 5.1), Box(0.8, 0.58, 4.2, 4.2)
     sampling, colours = data.sampling, wavelength_colours(data)
     reach = 1.08e-6 * abs(sampling.uv).max() or 1

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from ...engine.result import KEPT, NOT_FINITE, STRAY, Result
+from ...engine.result import KEPT, NOT_FINITE, STRAY, Reconstruction
 from .canvas import Box, caption, new_figure, panel
 
 STATUS_COLOURS = {KEPT: "#0072b2", STRAY: "#e69f00", NOT_FINITE: "#cc3311"}
@@ -28,7 +28,7 @@ def log_scale(axes: Axes, values: np.ndarray) -> None:
     axes.yaxis.set_major_formatter("{x:g}")
 
 
-def step_panels(figure: Figure, box: Box, result: Result) -> list[Axes]:
+def step_panels(figure: Figure, box: Box, result: Reconstruction) -> list[Axes]:
     """Empty panels with the stages marked: one for fdata, and one for frgl if it had any weight."""
     restarts = result.restarts
     boxes = [box]
@@ -60,7 +60,7 @@ def draw_curves(panels: Sequence[Axes], losses: np.ndarray, colour: str) -> None
         axes.add_collection(LineCollection(list(curves), colors=colour, linewidths=0.9, alpha=alpha), autolim=False)
 
 
-def loss_figure(result: Result, title: str) -> Figure:
+def loss_figure(result: Reconstruction, title: str) -> Figure:
     figure, restarts = new_figure(9.0, 4.3), result.restarts
     status = np.array(restarts.status)
     panels = step_panels(figure, Box(0.95, 0.58, 4.7, 3.4), result)

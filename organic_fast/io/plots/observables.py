@@ -1,4 +1,4 @@
-"""V2 and closure phases against spatial frequency, with the model and the residuals."""
+"""Each observable against spatial frequency or wavelength, with the model and the residuals."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,46 +7,59 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...engine.result import Fit
+from ...physics.measurements import ABSOLUTE, Measurements
+from ...physics.observables import OBSERVABLES, Observable
 from ...physics.observations import Observations
 from ...physics.units import Array
 from .canvas import Box, caption, panel
-from .points import choose, draw_points
+from .points import WAVELENGTH, choose, draw_points
 
 _RESIDUAL = "Residual (\N{GREEK SMALL LETTER SIGMA})"
 _RESIDUAL_SHARE = 0.26  # of the height
+_AXIS_LABELS = {"v2": "V²", "cp": "Closure phase"}
 
 
-def v2_panels(figure: Figure, box: Box, data: Observations, fit: Fit, colours: ScalarMappable) -> Axes:
-    """Returns the upper panel."""
-    if not data.n_v2:
-        return _absent(figure, box, "No squared visibilities")
-    upper, lower = _pair(figure, box, "V²", "Spatial frequency (Mλ)", fit.chi2_v2)
-    shown = choose(upper, data.n_v2)
-    points, model = data.v2[shown], fit.model[shown]
-    # Noisy data reach far outside 0 to 1, and would flatten the rest.
-    both = np.clip(np.concatenate([points.value, model]), -0.2, 1.2)
-    upper.set_ylim(min(both.min() - 0.02 * both.max(), 0), max(both.max(), 1e-3))
-    frequency = np.hypot(*points.uv.T) / 1e6
-    _compare(upper, lower, frequency, points.value, points.error, model, points.value - model, points.wave, colours)
+def observable_panels(
+    figure: Figure, box: Box, name: str, data: Observations, fit: Fit, colours: ScalarMappable
+) -> Axes:
+    """The data and the model above their residuals. Returns the upper panel."""
+    kind = OBSERVABLES[name]
+    if name not in data.used:
+        what = "squared visibilities" if name == "v2" else kind.label
+        return _absent(figure, box, f"No {what}" + (" were fitted" if name in data.held else ""))
+    points, label = data.used[name], _AXIS_LABELS.get(name, kind.label.capitalize())
+    xlabel, x = _abscissa(kind, points)
+    upper, lower = _pair(figure, box, label + " (deg)" * kind.is_phase, xlabel, fit.chi2[name])
+    shown = choose(upper, len(points))
+    points, model = points[shown], data.split(fit.model)[name][shown]
+    value, error, miss = points.value, points.error, points.value - model
+    if kind.is_phase:
+        value, model, miss = (np.angle(np.exp(1j * angle), deg=True) for angle in (value, model, miss))
+        error, reach = np.degrees(error), 1.1 * max(abs(value).max(), abs(model).max(), 1)
+        upper.set_ylim(-reach, reach)
+    else:
+        # Noisy data reach far outside what is possible, and would flatten the rest.
+        scale = 1 if kind.normalised and _absolute(points) and not points.correlated.any() else model.max()
+        both = np.clip(np.concatenate([value, model]), -0.2 * scale, 1.2 * scale)
+        upper.set_ylim(min(both.min() - 0.02 * both.max(), 0), max(both.max(), 1e-3 * scale))
+    if xlabel == WAVELENGTH:
+        upper.set_xlim(0.998 * x.min(), 1.002 * x.max())
+    else:
+        upper.set_xlim(0, 1.04 * x.max() or 1)
+    _compare(upper, lower, x[shown], value, error, model, miss, points.wave, colours)
     return upper
 
 
-def cp_panels(figure: Figure, box: Box, data: Observations, fit: Fit, colours: ScalarMappable) -> Axes:
-    """Returns the upper panel."""
-    if not data.n_cp:
-        return _absent(figure, box, "No closure phases")
-    upper, lower = _pair(
-        figure, box, "Closure phase (deg)", "Spatial frequency of the longest baseline (Mλ)", fit.chi2_cp
-    )
-    shown = choose(upper, data.n_cp)
-    points, phase = data.cp[shown], fit.model[data.n_v2 + shown]
-    value, model, miss = (np.angle(np.exp(1j * a), deg=True) for a in (points.value, phase, points.value - phase))
-    reach = 1.1 * max(abs(value).max(), abs(model).max(), 1)
-    upper.set_ylim(-reach, reach)
-    baselines = np.concatenate([points.uv, points.uv.sum(axis=1, keepdims=True)], axis=1)
-    frequency = np.linalg.norm(baselines, axis=-1).max(axis=1) / 1e6
-    _compare(upper, lower, frequency, value, np.degrees(points.error), model, miss, points.wave, colours)
-    return upper
+def _absolute(points: Measurements) -> bool:
+    return bool((points.order == ABSOLUTE).any())
+
+
+def _abscissa(kind: Observable, points: Measurements) -> tuple[str, Array]:
+    """Spectra and differential points say how things change with wavelength, so they are drawn against it."""
+    if not (kind.normalised and _absolute(points)):
+        return WAVELENGTH, points.wave * 1e6
+    which = " of the longest baseline" if len(kind.legs) > 1 else ""
+    return f"Spatial frequency{which} (Mλ)", np.linalg.norm(points.legs(kind), axis=-1).max(axis=0) / 1e6
 
 
 def _absent(figure: Figure, box: Box, message: str) -> Axes:
@@ -71,7 +84,7 @@ def chi2_text(chi2: float) -> str:
 def _compare(
     upper: Axes,
     lower: Axes,
-    frequency: Array,
+    x: Array,
     value: Array,
     error: Array,
     model: Array,
@@ -81,10 +94,9 @@ def _compare(
 ) -> None:
     low, high = upper.get_ylim()
     upper.set_ylim(low, high + 0.11 * (high - low))  # room for the legend
-    upper.set_xlim(0, 1.04 * frequency.max() or 1)
-    draw_points(upper, frequency, value, wave, colours, error)
+    draw_points(upper, x, value, wave, colours, error)
     size = 1.6 if len(model) < 2000 else 1.0
-    upper.plot(frequency, model, "o", color="black", markersize=size, markeredgewidth=0, zorder=4, label="model")
+    upper.plot(x, model, "o", color="black", markersize=size, markeredgewidth=0, zorder=4, label="model")
     keys = [
         Line2D([], [], linestyle="", marker="o", color=colour, markersize=diameter, label=name)
         for name, colour, diameter in (("data", colours.cmap(0.2), 3.2), ("model", "black", 1.6))
@@ -97,4 +109,4 @@ def _compare(
     lower.locator_params(axis="y", nbins=4)
     lower.axhspan(-3, 3, color="0.93", linewidth=0)
     lower.axhline(0, color="black", linewidth=0.6, zorder=4)
-    draw_points(lower, frequency, residual, wave, colours)
+    draw_points(lower, x, residual, wave, colours)

@@ -18,7 +18,7 @@ _SHADES = 24
 
 def wavelength_colours(data: Observations) -> ScalarMappable:
     """One scale in micron for all the plots of `data`."""
-    microns = np.concatenate([data.v2.wave, data.cp.wave]) * 1e6
+    microns = data.column("wave") * 1e6
     low, high = microns.min(), microns.max()
     high = max(high, 1.001 * low)  # a single channel still needs a range
     shades = ListedColormap(colormaps["turbo"](np.linspace(0.08, 0.95, _SHADES)))

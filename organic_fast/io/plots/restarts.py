@@ -9,11 +9,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from ...engine.result import Result
+from ...engine.result import Reconstruction
 from ...errors import checks_flags
 from ...files import PathLike
 from ...physics.beam import fit_beam
-from ...physics.sparco import NO_STAR, SPARCO
+from ...physics.scene import Scene
 from ..results.folder import DIAGNOSTICS, staged
 from .canvas import PNG, Box, caption, new_figure
 from .image import draw_image, image_figure, visible_radius
@@ -25,7 +25,7 @@ _DPI = 100
 
 
 @checks_flags
-def diagnostics(result: Result, folder: PathLike, overwrite: bool = False) -> None:
+def diagnostics(result: Reconstruction, folder: PathLike, overwrite: bool = False) -> None:
     """Write `lossevol_restart{r}.png` for every restart and `image_restart{r}.png` for those kept, counting from 0.
 
     Call it after `save`, which takes such files for an earlier run's.
@@ -57,19 +57,20 @@ class _Backdrop:
         imsave(path, np.asarray(self.canvas.buffer_rgba()), origin="upper", dpi=_DPI, pil_kwargs=dict(PNG))
 
 
-def _images(result: Result, folder: Path) -> None:
+def _images(result: Reconstruction, folder: Path) -> None:
     restarts, beam = result.restarts, fit_beam(result.data)
-    radius = visible_radius(result.cube, result.ps, beam, result.sparco)
-    figure, axes = image_figure(result.image, result.ps, beam, NO_STAR, radius)
+    radius = visible_radius(result.cube, result.ps, beam, result.fit.scene)
+    figure, axes = image_figure(result.image, result.ps, beam, Scene.of(None), radius)
     backdrop = _Backdrop(figure)
     for row, image in zip(restarts.kept, result.cube, strict=True):
         with backdrop.frame(folder / f"image_restart{row}.png"):
-            draw_image(axes, image, result.ps, beam, SPARCO(*restarts.sparco[row]), radius=radius)
+            scene = result.fit.scene.at(restarts.values[row])
+            draw_image(axes, image, result.ps, beam, scene.star, components=scene.components, radius=radius)
             caption(axes, titled(result, f"restart {row}"))
             caption(axes, chi2_text(restarts.fdata[row]), right=True)
 
 
-def _curves(result: Result, folder: Path) -> None:
+def _curves(result: Reconstruction, folder: Path) -> None:
     figure = new_figure(6.0, 4.3)
     panels = step_panels(figure, Box(0.95, 0.58, 4.8, 3.4), result)
     backdrop = _Backdrop(figure)

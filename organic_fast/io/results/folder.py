@@ -10,16 +10,18 @@ from pathlib import Path
 
 from ...errors import InputError, checks_flags
 from ...files import PathLike, as_path, refuse_existing, scratch, writing
+from ...physics.observables import OBSERVABLES
 
 CUBE = "cube.fits"
 DIAGNOSTICS = re.compile(r"(image|lossevol)_restart\d+\.png")
+UPSTREAMS = {"v2": "visibilities", "cp": "closure_phases"}
+STEMS = {name: name for name in OBSERVABLES} | UPSTREAMS  # of each observable's files
+LOSS_STEMS = STEMS | {"v2": "visibility", "cp": "closure_phase"}
 OUTPUTS = re.compile(
     rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
     | (median|best)_image (
-        \.fits | (_visibilities|_closure_phases)?\.png
-        | _(visibility|closure_phase)_loss\.npy
-        | _visibilities (_observed(_err)? | _(wave|[uv]coord)_observed)?\.npy
-        | _closure_phases (_observed(_err)? | _(wave|[uv][123]coord)_observed)?\.npy
+        \.fits | \.png | _({"|".join(LOSS_STEMS.values())})_loss\.npy
+        | _({"|".join(STEMS.values())}) (\.png | (_observed(_err)? | _(wave|[uv][123]?coord)_observed)?\.npy)
     )""",
     re.VERBOSE,
 )

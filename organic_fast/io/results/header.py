@@ -3,18 +3,22 @@
 import json
 from collections.abc import Sequence
 
-from ...engine.result import Fit, Settings
+from ...engine.result import Fit, Record
 from ...physics.beam import Beam
+from ...physics.catalogue import describe
+from ...physics.observables import OBSERVABLES
 from ...physics.observations import Observations
+from ...physics.scene import Scene
 from ...physics.sparco import SPARCO
 from ..images import Cards
+from .folder import UPSTREAMS
 from .tables import plain
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "OFFORMAT"
 
 
-def run_cards(data: Observations, star: SPARCO, settings: Settings, beam: Beam, notes: Sequence[str] = ()) -> Cards:
+def run_cards(data: Observations, scene: Scene, settings: Record, beam: Beam, notes: Sequence[str] = ()) -> Cards:
     """What every FITS file of a run carries, for `image_hdu`."""
     return {
         FORMAT_KEY: (FORMAT, "organic_fast result format"),
@@ -23,7 +27,8 @@ def run_cards(data: Observations, star: SPARCO, settings: Settings, beam: Beam, 
         "BEAMMAJ": (beam.major, "[mas] twice the FWHM of the dirty beam"),
         "BEAMMIN": (beam.minor, "[mas] the same along the minor axis"),
         "BEAMPA": (beam.pa, "[deg] major axis, east of north"),
-        **_sparco_cards(star),
+        **_sparco_cards(scene.star),
+        **_component_cards(scene),
         **_settings_cards(settings),
         **{f"NOTE{number}": note for number, note in enumerate(notes, 1)},
     }
@@ -36,6 +41,11 @@ def fit_cards(fit: Fit) -> Cards:
         "FRGL": (fit.frgl, "-log D of this image scaled to a peak of 1"),
         "CHI2V2": (fit.chi2_v2, "reduced chi2 of the squared visibilities"),
         "CHI2CP": (fit.chi2_cp, "reduced chi2 of the closure phases"),
+        **{
+            f"X2{name.upper():.6}": (chi2, f"reduced chi2 of the {OBSERVABLES[name].label}")
+            for name, chi2 in fit.chi2.items()
+            if name not in UPSTREAMS
+        },
     }
 
 
@@ -51,6 +61,12 @@ def _data_cards(data: Observations) -> Cards:
         "NV2DROP": (sum(origin.dropped_v2.values()), "squared visibilities dropped"),
         "NCP": (data.n_cp, "closure phases kept"),
         "NCPDROP": (sum(origin.dropped_cp.values()), "closure phases dropped"),
+        **{
+            f"N{name.upper():.7}": (len(points), f"{OBSERVABLES[name].label} kept")
+            for name, points in data.held.items()
+            if name not in UPSTREAMS
+        },
+        "USE": (", ".join(data.used), "the observables that were fitted"),
     }
 
 
@@ -81,11 +97,17 @@ def _sparco_cards(star: SPARCO) -> Cards:
     }
 
 
-def _settings_cards(settings: Settings) -> Cards:
+def _component_cards(scene: Scene) -> Cards:
+    described = {f"COMP{number}": json.dumps(describe(part)) for number, part in enumerate(scene.components, 1)}
+    return {"NCOMP": (len(described), "further components, each as JSON in COMPn"), **described}
+
+
+def _settings_cards(settings: Record) -> Cards:
     return {
-        "SFITTED": (", ".join(settings.fit), "SPARCO values fitted with the image"),
+        "SFITTED": (", ".join(settings.fit), "values fitted with the image"),
         "FOURIER": (settings.fourier, "how visibilities come from the image"),
         "LOWCP": (settings.use_low_cp_approx, "closure-phase term: T d^2, F 2 (1 - cos d)"),
+        "SMEARING": (settings.smearing, "whether channels average over their width"),
         "RECIPE": settings.recipe,
         "NEPOCHS": (sum(stage["steps"] for stage in settings.stages), "steps of each restart"),
         "NRSTARTS": (settings.nrestart, "restarts run"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from astropy.io import fits
 
-from ...engine.result import Result
+from ...engine.result import Reconstruction
 from ...errors import InputError
 from ...files import PathLike, as_path
 from ..fitsfile import open_fits, parsing
@@ -15,8 +15,7 @@ from .header import FORMAT, FORMAT_KEY
 MAX_BYTES = 32 << 30
 
 
-def load(folder: PathLike) -> Result:
-    """The result that `Result.save` wrote in `folder`, exactly. Only its cube.fits is read."""
+def read_result(folder: PathLike) -> Reconstruction:
     path = as_path(folder) / CUBE
     if not path.parent.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that a result was saved in.")

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 from cases import BINARY, random_data, relative_error
+from organic_fast.backends.triton.tables import Tables
 
 from organic_fast.backends.triton.launch import MAX_RUNS, Launch
 from organic_fast.backends.triton.likelihood import FusedLikelihood
 from organic_fast.backends.triton.linear import matmul_fwd, sum_parts_fwd
-from organic_fast.backends.triton.tables import Tables
 from organic_fast.physics.likelihood import Geometry, PlainLikelihood
 from organic_fast.physics.measurements import Measurements
 from organic_fast.physics.observations import Observations
