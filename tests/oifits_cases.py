@@ -1,12 +1,12 @@
 """Small OIFITS files built without the package's writer, and chi2 on observations."""
 
 import numpy as np
-import torch
 from astropy.io import fits
 from astropy.table import Table
 
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
-from organic_fast.physics.sparco import NO_STAR
+from organic_fast.engine import scoring
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.scene import Scene
 
 WAVES = (1.5e-6, 1.6e-6, 1.7e-6)
 
@@ -56,11 +56,11 @@ def save(path, *hdus, stars=(("Star", 10.0, -20.0),), waves=WAVES):
     return path
 
 
-def chi2_terms(data, image, ps, star=NO_STAR, squared=False):
+def chi2_terms(data, image, ps, star=None, squared=False):
     """The terms of the V2 and of the closure phases, for an image in FITS orientation."""
-    model = PlainLikelihood(Geometry(data, len(image), ps, use_low_cp_approx=squared), torch.float64)
-    flux = torch.from_numpy(np.array(image[:, ::-1], dtype=np.float64))
-    terms = model.terms(flux, model.stars(torch.tensor(star.values(), dtype=torch.float64))).numpy()
+    model = scoring.plain_likelihood(Geometry(data, len(image), ps, use_low_cp_approx=squared))
+    mix = model.geometry.mix(Scene.of(star))
+    terms = scoring.chi2_terms(model, scoring.observables(model, np.array(image, dtype=np.float64), mix))
     return terms[: data.n_v2], terms[data.n_v2 :]
 
 

@@ -16,7 +16,7 @@ from report import machine
 from truths import Case
 
 import organic_fast as of
-from organic_fast.analysis.bootstrap.store import digest
+from organic_fast.analysis.bootstrap.identity import digest
 from organic_fast.files import atomic
 
 from .exchange import Candidate, read_answer

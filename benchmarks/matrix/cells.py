@@ -5,6 +5,7 @@ from truths import Case
 
 import organic_fast as of
 from organic_fast.engine.combine import align, half_turn_is_free, origin_is_free
+from organic_fast.physics.scene import Scene
 
 from .answers import Imager, ImagerError, answer
 from .exchange import Candidate
@@ -34,9 +35,9 @@ def _figures(candidate: Candidate, case: Case) -> Row:
     image, ps, data = candidate.image.astype(np.float64), candidate.ps, case.data
     truth, truth_ps = case.original or (case.truth, case.ps)
     views = [image]
-    if half_turn_is_free(data, case.star):
+    if half_turn_is_free(data, scene := Scene.of(case.star)):
         views.append(of.regrid(image, ps, len(image) | 1, ps)[::-1, ::-1])  # an odd size has the origin in the middle
-    floats = origin_is_free(case.star)
+    floats = origin_is_free(data, scene)
     return {
         "misplaced": min(of.misplaced(v, truth, ps, data.resolution, truth_ps=truth_ps, align=floats) for v in views),
         "chi2": float(of.Likelihood(data, case.star, len(image), ps).value_and_gradient(image)[0]),
@@ -50,6 +51,7 @@ def _on_truths_pixels(candidate: Candidate, case: Case) -> np.ndarray:
     """It is aligned in a field three times as wide, so that a source drawn off centre is not cut."""
     npix = len(case.truth)
     wide = of.regrid(candidate.image, candidate.ps, 3 * npix, case.ps).astype(np.float32)
-    free = {"shift": origin_is_free(case.star), "turn": half_turn_is_free(case.data, case.star)}
+    scene = Scene.of(case.star)
+    free = {"shift": origin_is_free(case.data, scene), "turn": half_turn_is_free(case.data, scene)}
     align(wide[None], np.pad(case.truth, npix), **free)
     return wide[npix:-npix, npix:-npix]

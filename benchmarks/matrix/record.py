@@ -10,7 +10,7 @@ from report import machine, store
 from truths import Case
 
 import organic_fast as of
-from organic_fast.analysis.bootstrap.store import digest
+from organic_fast.analysis.bootstrap.identity import digest
 from organic_fast.files import atomic
 
 from .answers import star_values

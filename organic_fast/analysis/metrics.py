@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
-from ..errors import InputError, check_positive
+from ..errors import InputError, check_positive, checks_flags
 from ..physics.pixels import MAX_NPIX, regrid
 from ..physics.units import Array
 
@@ -32,6 +32,7 @@ def mse(image: ArrayLike, truth: ArrayLike) -> float:
     return float(np.mean((a - b) ** 2))
 
 
+@checks_flags
 def misplaced(
     image: ArrayLike,
     truth: ArrayLike,

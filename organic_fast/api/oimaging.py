@@ -23,6 +23,7 @@ from ..modes import usual_modes
 from ..physics.components import Shape
 from ..physics.geometry import Geometry
 from ..physics.observations import Observations
+from ..physics.scene import Scene
 from ..physics.units import Array
 from ..prior.prior import Prior, shipped_priors
 from ..version import __version__
@@ -78,7 +79,7 @@ def oimaging(
     if not (inside := float(image.sum())) > 0:
         raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
     image, lost = image * flux / inside, abs(round(1 - inside, 9))
-    models, chisq = _models(result, canvas, image)
+    models, chisq = _models(result.data, canvas, image, result.fit.scene, result.settings.smearing)
     # The GUI needs each of these keys.
     parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": result.settings.mu, "RGL_PRIO": ""}
     parameters.used |= star_cards(result.sparco, request.slots, parameters)
@@ -124,9 +125,10 @@ def _cut_short(result: Result, steps: int) -> Result:
     return replace(result, notes=(cause, *(note for note in result.notes if "could not fit" not in note)))
 
 
-def _models(result: Result, canvas: Canvas, image: Array) -> tuple[dict[str, Array], float]:
+def _models(
+    data: Observations, canvas: Canvas, image: Array, scene: Scene, smearing: bool
+) -> tuple[dict[str, Array], float]:
     """The model columns at the points fitted, and the reduced chi2 that follows from them."""
-    data, scene = result.data, result.fit.scene
     n = max(canvas.shape)
     square = np.pad(image, [(0, n - size) for size in canvas.shape])
     # No observable changes when all moves together, so the stars go to where they stand on the padded image.
@@ -134,7 +136,7 @@ def _models(result: Result, canvas: Canvas, image: Array) -> tuple[dict[str, Arr
     places = [names for part, names in scene.parts if isinstance(part, Shape)]
     steps = {"east": -west, "north": north}
     scene = scene.changed(**{p[key]: scene.named[p[key]] + step for p in places for key, step in steps.items()})
-    geometry = Geometry(data, n, canvas.ps, use_low_cp_approx=True, smearing=result.settings.smearing)
+    geometry = Geometry(data, n, canvas.ps, use_low_cp_approx=True, smearing=smearing)
     fit = measure(plain_likelihood(geometry), square, scene, None, 0)
     models, amplitude = data.split(fit.model), np.empty(0)
     if "cp" in models:

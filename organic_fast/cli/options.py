@@ -1,6 +1,6 @@
 """Groups of options that several commands share."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
 from typing import Any
 
@@ -48,6 +48,7 @@ _IMAGING: dict[str, dict[str, Any]] = {
     "mu": {"type": float, "metavar": "X", "help": "weight of the discriminator (default: the recipe's)"},
     "fourier": {"choices": ("exact", "bilinear"), "help": "default exact; bilinear is the paper's"},
     "use_low_cp_approx": {"action": "store_true", "help": "the paper's closure-phase term"},
+    "smearing": {"action": BooleanOptionalAction, "help": "average over each channel (default: unless as published)"},
     "seed": {"type": int, "metavar": "N", "help": "default 0"},
     "backend": {"choices": ("auto", "reference", "cpu", "triton"), "help": "default auto: the fastest that can run"},
     "device": {"help": "cpu, cuda or cuda:N (default: a GPU if there is one)"},

@@ -20,7 +20,7 @@ def ring(n=64, ps=0.5):
 def test_a_companion_to_the_north_east_matches_the_formula(shape):
     image = np.zeros(shape)
     image[shape[0] // 2 + 3, shape[1] - 1 - shape[1] // 2 - 5] = 7
-    data = simulate(image, 0.5, SPARCO(fstar=0.8, dstar=0, udstar=0), noise=False)
+    data = simulate(image, 0.5, SPARCO(fstar=0.8, dstar=0, udstar=0), noise=False, smearing=False)
 
     def visibility(uv):
         return 0.8 + 0.2 * np.exp(-2j * np.pi * MAS * (uv @ [2.5, 1.5]))

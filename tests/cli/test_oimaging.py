@@ -14,6 +14,7 @@ import organic_fast as of
 from organic_fast.api.oimaging import _models
 from organic_fast.cli import main, oimaging
 from organic_fast.io.oimaging import Canvas, read_request, star_cards
+from organic_fast.physics.scene import Scene
 from organic_fast.prior import prior as priors
 
 INPUT, OUTPUT = "IMAGE-OI INPUT PARAM", "IMAGE-OI OUTPUT PARAM"
@@ -100,7 +101,7 @@ def check_models(hdus):
 def test_samples_follow_the_protocol(sample, points, shared, tmp_path, capsys):
     source, out = shared / "oifits" / sample, tmp_path / "out.fits"
     PRIOR.save(tmp_path / "my prior")
-    options = f"-verb=1 --prior '{tmp_path}/my prior' --nrestart 2 --epochs 3"
+    options = f"-verb=1 --prior '{tmp_path}/my prior' --nrestart 2 --epochs 3 --no-smearing"
     assert main(["oimaging", options, "", str(source), str(out)]) == 0
     assert "CHISQ" in capsys.readouterr().out
     with fits.open(source) as given, fits.open(out) as hdus:
@@ -133,7 +134,9 @@ def test_samples_follow_the_protocol(sample, points, shared, tmp_path, capsys):
 def test_a_positive_cdelt1_is_read_as_bsmem_wrote_it(shared):
     request = read_request(shared / "oifits" / SAMPLES[1])
     canvas, theirs = Canvas.of(request.hdus[0], anchored=False), request.hdus[0].data.astype(float)
-    right, mirrored = (_models(request.data, canvas, im, request.star)[1] for im in (canvas.as_stored(theirs), theirs))
+    right, mirrored = (
+        _models(request.data, canvas, im, Scene.of(None), False)[1] for im in (canvas.as_stored(theirs), theirs)
+    )
     assert right < 2 and mirrored > 50
 
 
