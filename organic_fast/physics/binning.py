@@ -111,17 +111,17 @@ class _Bins:
         of its error bars is common to its channels, as a calibration error is, and averaging does not reduce that.
         """
         freedom = self.size - 1 - self.sloped
-        excess = np.maximum(_chi2_ratio(chi2, freedom, _SIGNIFICANT), 1)
+        excess = _reduced_chi2(chi2, freedom, _SIGNIFICANT)
         block = np.unique(self.first.block, return_inverse=True)[1]
-        own = np.minimum(_chi2_ratio(np.bincount(block, chi2), np.bincount(block, freedom), -_SIGNIFICANT), 1)[block]
+        own = _reduced_chi2(np.bincount(block, chi2), np.bincount(block, freedom), -_SIGNIFICANT)[block]
         return own * excess * variance + (1 - own) * self.sum(self.weight * self.points.error) ** 2
 
 
-def _chi2_ratio(chi2: np.ndarray, freedom: np.ndarray, sigmas: float) -> Array:
-    """chi2 over the value that lies `sigmas` from its mean (Wilson and Hilferty's cube), or 1 if too few say."""
-    spread = 2 / (9 * np.maximum(freedom, 1))
-    limit = freedom * (1 - spread + sigmas * np.sqrt(spread)) ** 3
-    return np.divide(chi2, limit, out=np.ones(len(chi2)), where=limit > 0)
+def _reduced_chi2(chi2: np.ndarray, freedom: np.ndarray, sigmas: float) -> Array:
+    """It is taken as 1 unless it lies beyond that by `sigmas`, on the side of their sign (Wilson and Hilferty)."""
+    reduced, variance = chi2 / np.maximum(freedom, 1), 2 / (9 * np.maximum(freedom, 1))
+    deviation = (np.cbrt(reduced) - (1 - variance)) / np.sqrt(variance)
+    return np.where((freedom > 0) & (deviation / sigmas > 1), reduced, 1.0)
 
 
 def _shared_channels(parts: list[_Bins]) -> list[tuple[Array, Array]]:

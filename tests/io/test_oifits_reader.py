@@ -113,6 +113,13 @@ def test_a_broken_file_in_a_folder_is_an_error(tmp_path, path):
         (("Science", np.nan, np.nan), ("Calibrator", np.nan, np.nan), False),
         (("Science", 10, 5), ("Calibrator", 10, 5.01), False),
         (("HD 1 A", 10, 5), ("HD 1 B", 10, 5), False),
+        (("T Tau N", 65.4976, 19.5351), ("T Tau S", 65.4976, 19.5349), False),
+        (("T Tau Sa", 65.4976, 19.5349), ("T Tau Sb", 65.4976, 19.5349), False),
+        (("HD 206893", 10, 5), ("HD 206893 B", 10, 5), False),
+        (("HD 39060", 10, 5), ("beta Pic b", 10, 5), False),
+        (("HD 24071", 10, 5), ("HD 24072", 10, 5.001), False),
+        (("HD_222107(2)", 10, 5), ("HD_222107(8)", 10, 5), True),
+        (("OBJECT", 10, 5), ("HD 1 B", 10, 5), True),
     ],
 )
 def test_which_entries_are_one_target(path, one, other, same):
@@ -124,6 +131,56 @@ def test_which_entries_are_one_target(path, one, other, same):
         with pytest.raises(InputError, match="2 targets") as error:
             read_oifits(path)
         assert one[0] in str(error.value) and other[0] in str(error.value)
+
+
+def test_components_are_told_apart_and_can_be_listed(path):
+    stars = [("T Tau N", 65.4976, 19.5351), ("T Tau S", 65.4976, 19.5349), ("HD 284419", 65.4976, 19.535)]
+    save(path, vis2(TARGET_ID=[1, 2, 2, 3]), stars=stars)
+    with pytest.raises(InputError, match=r"3 targets.*within 5 arcsec.*different components"):
+        read_oifits(path)
+    assert read_oifits(path, target="T Tau S").n_v2 == 6
+    both = read_oifits(path, target=["HD 284419", "t tau s"])
+    assert (both.n_v2, both.provenance.target, both.provenance.aliases) == (9, "T Tau S", ("HD 284419",))
+
+
+def test_a_list_takes_exactly_the_names_in_it(path):
+    save(path, vis2(TARGET_ID=[1, 2, 2, 2]), stars=[("MWC 275", 10, 5), ("HD163296", 10, 5)])
+    assert [read_oifits(path, target=name).n_v2 for name in ("MWC 275", ["MWC 275"])] == [12, 3]
+    for names, message in [(["MWC 275", "Vega"], "named 'Vega'"), ([], "empty")]:
+        with pytest.raises(InputError, match=message):
+            read_oifits(path, target=names)
+
+
+@pytest.mark.parametrize("name", ["OBJECT", "", "unknown"])
+def test_a_placeholder_does_not_join_distant_stars(tmp_path, name):
+    for number, ra in enumerate([10, 50, 50.0001]):
+        save(tmp_path / f"{number}.fits", vis2(number + 1), stars=[(name, ra, -20)])
+    for target in (None, name):
+        with pytest.raises(InputError, match=f"2 targets.*'{name}@10.0000-20.0000'.*share the name"):
+            read_oifits(tmp_path, target=target)
+    assert read_oifits(tmp_path, target=f"{name}@50.0000-20.0000").n_v2 == 15
+
+
+def test_a_real_name_outweighs_a_position_in_hours(tmp_path):
+    save(tmp_path / "a.fits", stars=[("Vega", 279.23, 38.78)])
+    save(tmp_path / "b.fits", vis2(1), stars=[("Vega", 18.615, 38.78)])
+    data = read_oifits(tmp_path)
+    assert data.n_v2 == 15 and "degrees apart" in data.notes[0]
+
+
+def test_an_insname_in_another_case_and_no_flag_column(path, tmp_path):
+    data = read_oifits(save(path, vis2(insname="ins", FLAG=None), t3(insname="Ins ", FLAG=None)))
+    assert_same_points(data, read_oifits(save(tmp_path / "clean.fits")))
+    assert (data.provenance.instruments, data.notes) == (("INS",), ())
+
+
+@pytest.mark.parametrize(("key", "value"), [("NAXIS", 2e9), ("TFIELDS", 2e9), ("tfields", 1000), ("NAXIS2", -50)])
+def test_impossible_sizes_in_a_header_are_refused_unread(path, key, value):
+    content = save(path).read_bytes()
+    start = content.rindex(f"{key.upper():8}=".encode())
+    path.write_bytes(content[:start] + f"{key:8}= {int(value):20}".encode() + content[start + 30 :])
+    with pytest.raises(InputError, match=f"{key.upper()} = {int(value):,}, and FITS allows"):
+        read_oifits(path)
 
 
 def test_a_name_in_utf8(path):
@@ -138,6 +195,7 @@ def test_a_name_in_utf8(path):
         ({"insname": "INS_K"}, (8, 0), ("INS_K(2)",)),
         ({"insname": ["INS", "INS_K(2)"]}, (20, 6), ("INS", "INS_K(2)")),
         ({"wavelength": (1.5e-6, 1.7e-6)}, (12, 6), ("INS",)),
+        ({"wavelength": [(None, 1.5e-6), (2.15e-6, 3e-6)]}, (8, 2), ("INS", "INS_K(2)")),
         ({"wavelength": (1.6e-6, 1.6e-6)}, (4, 2), ("INS",)),
         ({"wavelength": (1.70001e-6, None)}, (8, 0), ("INS_K(2)",)),
     ],

@@ -6,10 +6,10 @@ from astropy.io import fits
 from cases import random_data
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from oifits_cases import assert_same_points, save, t3, vis2, wavelengths
+from oifits_cases import assert_same_points, every_observable, save, station_names, t3, vis2, wavelengths
 
 from organic_fast import InputError, Measurements, Observations, read_oifits, write_oifits
-from organic_fast.physics.observations import Provenance
+from organic_fast.physics.provenance import Provenance
 
 pytestmark = pytest.mark.filterwarnings("error")
 FLOAT32 = 2.0**-23  # EFF_WAVE is single precision
@@ -44,6 +44,40 @@ def test_names_survive(tmp_path, name):
     data = replace(random_data(1, 0), provenance=Provenance(name, instruments=(name + "I",)))
     origin = round_trip(data, tmp_path / "dossier é" / "out.fits").provenance
     assert (origin.target, origin.instruments, origin.ra) == (name, (name + "I",), None)
+
+
+def test_every_observable_reads_back_with_its_stations_and_dates(tmp_path):
+    data = read_oifits(every_observable(tmp_path / "in.fits"))
+    read = round_trip(data, tmp_path / "out.fits")
+    assert len(data.held) == 6
+    assert_same_points(read, data)
+    for name, points in data.held.items():
+        assert station_names(read, read.held[name]) == station_names(data, points)
+        np.testing.assert_array_equal(read.held[name].block, points.block)
+    assert read.provenance.instruments == ("SIX",)
+    assert read.provenance.stations[1].position == (0, 1, 0)
+    with fits.open(tmp_path / "out.fits") as hdus:
+        assert [hdu.name for hdu in hdus[4:]] == ["OI_VIS2", "OI_T3", "OI_VIS", "OI_FLUX"]
+        assert hdus["OI_T3"].header["DATE-OBS"] == "2020-05-31"
+
+
+def test_points_of_several_natures_get_tables_of_their_own(tmp_path):
+    wave = np.tile(np.float32([1.5e-6, 1.6e-6, 1.7e-6, 1.8e-6]).astype(float), 3)
+    block = np.arange(12) // 4
+    uv = (block[:, None] + [10, 20]) / wave[:, None]
+    points = Measurements.of(np.linspace(0.1, 0.9, 12), 0.1, uv, wave, block, order=block - 1)
+    spectra = replace(points, uv=0 * uv, order=block.astype(np.int16))
+    dated = replace(points, mjd=np.where(block == 1, np.nan, 59000.0), order=points.order[::-1])
+    data = Observations(visamp=replace(points, correlated=block == 0), visphi=dated, flux=spectra)
+    read = round_trip(data, tmp_path / "out.fits")
+    by_value = {name: points[np.argsort(points.value)] for name, points in read.held.items()}
+    assert_same_points(replace(read, **by_value), data)
+
+
+def test_what_is_unknown_stays_unknown(tmp_path):
+    read = round_trip(random_data(), tmp_path / "out.fits")
+    assert np.isnan(read.column("mjd")).all() and (read.column("stations") == -1).all()
+    assert not read.column("band").any()
 
 
 def test_closure_phases_alone_and_gzip(tmp_path):
@@ -87,7 +121,7 @@ def test_the_file_has_what_oifits_2_requires(tmp_path):
         "OI_TARGET": "TARGET_ID TARGET RAEP0 DECEP0 EQUINOX RA_ERR DEC_ERR SYSVEL VELTYP VELDEF PMRA PMDEC PMRA_ERR "
         "PMDEC_ERR PARALLAX PARA_ERR SPECTYP",
         "OI_ARRAY": "TEL_NAME STA_NAME STA_INDEX DIAMETER STAXYZ FOV FOVTYPE",
-        "OI_WAVELENGTH": "EFF_WAVE EFF_BAND",
+        "OI_WAVELENGTH": "EFF_WAVE EFF_BAND NS_EFF_BAND",
         "OI_VIS2": common + "VIS2DATA VIS2ERR UCOORD VCOORD",
         "OI_T3": common + "T3AMP T3AMPERR T3PHI T3PHIERR U1COORD V1COORD U2COORD V2COORD",
     }
@@ -102,6 +136,9 @@ def test_the_file_has_what_oifits_2_requires(tmp_path):
         }
         assert {hdu.header["OI_REVN"] for hdu in hdus[1:]} == {2}
         assert hdus["OI_T3"].header["ARRNAME"] == hdus["OI_ARRAY"].header["ARRNAME"]
+        # JMMC's validator also asks for these.
+        assert [hdus["OI_TARGET"].columns[name].format for name in ("TARGET", "SPECTYP")] == ["16A", "16A"]
+        assert np.linalg.norm([hdus["OI_ARRAY"].header[f"ARRAY{axis}"] for axis in "XYZ"]) > 6.3e6
 
 
 def test_nothing_is_overwritten_or_left_half_written(tmp_path):

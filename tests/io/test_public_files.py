@@ -5,10 +5,12 @@ import csv
 import numpy as np
 import pytest
 from oifits_cases import assert_same_points, chi2_terms
+from scipy.special import j1
 
 from organic_fast import SPARCO, InputError, read_image, read_oifits, write_oifits
 from organic_fast.io.images import read_planes
 from organic_fast.io.oifits import SeveralTargets
+from organic_fast.physics.observables import OBSERVABLES
 from organic_fast.physics.units import MAS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -112,3 +114,43 @@ def test_upstream_images_keep_their_pixels(shared):
     image, ps = read_image(shared / "upstream/cube.fits", plane=0)
     np.testing.assert_array_equal(image, next(read_planes(shared / "upstream/cube.fits")))
     assert ps == 0.6
+
+
+def test_matisse_n_is_imaged_from_its_correlated_fluxes(shared):
+    data = read_oifits(shared / "real/iras08544_matisse_n")
+    assert list(data.used) == ["cp", "visamp"] and data.visamp.correlated.all()
+    assert data.provenance.dropped_v2["not normalised"] == 5994 and "cannot be squared" in data.notes[0]
+
+
+def test_years_between_epochs_are_noted(shared):
+    data = read_oifits(shared / "hd45677")
+    assert "7.0 years" in data.notes[0] and data.select(mjd=("2017-01-01", None)).notes == ()
+
+
+def test_six_nights_under_three_names_are_one_star(shared):
+    assert read_oifits(shared / "real/lam_and").nights.max() == 5
+
+
+def test_aspro_gives_its_model_binned_or_not(shared):
+    """A star of 2 mas with a fifth of the flux, and a Gaussian of 10 by 5 mas at PA 80, 1 mas away toward PA 60."""
+    data = read_oifits(shared / "real/aspro_gravity")
+    assert (data.n_v2, data.n_cp) == (6000, 4000)
+    for found in (data, data.bin(100)):
+        for name, points in found.held.items():
+            kind = OBSERVABLES[name]
+            u, v = np.moveaxis(points.legs(kind) * MAS, -1, 0)
+            pa, x = np.radians(80), 2 * np.pi * np.hypot(u, v)
+            size = np.hypot(10 * (u * np.sin(pa) + v * np.cos(pa)), 5 * (u * np.cos(pa) - v * np.sin(pa)))
+            cloud = np.exp(-((np.pi * size) ** 2) / (4 * np.log(2)) - 2j * np.pi * (0.866 * u + 0.5 * v))
+            model = np.prod(0.2 * 2 * j1(x) / x + 0.8 * cloud, axis=0)
+            if kind.is_phase:
+                residual = np.angle(np.exp(1j * points.value) / model) / points.error
+            else:
+                residual = np.log(points.value / np.abs(model) ** kind.power) * points.value / points.error
+            if (order := points.order[0]) >= 0:
+                weight = (1 if kind.is_phase else points.value) / points.error
+                for block in np.unique(points.block):
+                    own = points.block == block
+                    basis = np.vander(2e-6 / points.wave[own], order + 1) * weight[own, None]
+                    residual[own] -= basis @ np.linalg.lstsq(basis, residual[own], rcond=None)[0]
+            assert np.mean(residual**2) == pytest.approx(1, abs=3 * np.sqrt(2 / len(points))), name

@@ -9,7 +9,7 @@ from ...errors import LONGEST_WAVE, InputError
 from ...physics.measurements import channel_spacing
 from ...physics.units import Array
 from .columns import Columns, card_text
-from .standard import NO_BAND
+from .standard import TRUE_BAND
 
 # MATISSE's pipeline gives the width of a detector pixel. Its slit spreads one wavelength over five to seven of them,
 # so that the low-resolution prisms resolve only this well, in L and M and in N.
@@ -29,8 +29,8 @@ def read_channels(columns: Columns, primary: fits.Header, ours: bool) -> Channel
     wave = np.where(np.isfinite(wave) & (wave > 0), wave, np.nan)
     if (wave > LONGEST_WAVE).any():
         raise InputError(f"{columns.label}: EFF_WAVE reaches {np.nanmax(wave):g}, but it must be in metres.")
-    band = np.abs(columns.optional("EFF_BAND")[:, 0])  # differences of falling wavelengths are negative
-    band = np.where(np.isfinite(band) & (band > 2 * NO_BAND * wave), band, 0.0)
+    band = columns.optional(TRUE_BAND if TRUE_BAND in columns else "EFF_BAND")[:, 0]
+    band = np.where(np.isfinite(band + wave), np.abs(band), 0.0)  # differences of falling wavelengths are negative
     if ours or not band.any():
         return Channels(columns.insname, wave, np.where(band <= wave, band, 0.0), ())
 

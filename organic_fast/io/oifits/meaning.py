@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from astropy import units
@@ -164,10 +165,14 @@ def _spectra(table: Table, columns: Columns) -> Table:
 
 def _per_wavelength(unit: str, wave: Array) -> Array:
     """What turns a flux into one per unit wavelength, scaled to be 1 at one micron."""
-    spelled = "Jy" if unit.lower().endswith(("jy", "jansky")) else unit
     at = np.append(wave, 1e-6) * units.m
     try:
-        factor = units.Unit(spelled).to(units.W / units.m**3, np.ones(len(at)), units.spectral_density(at))
+        factor = _parsed(unit).to(units.W / units.m**3, np.ones(len(at)), units.spectral_density(at))
     except ValueError:  # counts, or no unit
         return np.ones(len(wave))
     return factor[:-1] / factor[-1]
+
+
+@lru_cache  # astropy takes milliseconds over a unit that it does not know
+def _parsed(unit: str) -> units.UnitBase:
+    return units.Unit("Jy" if unit.lower().endswith(("jy", "jansky")) else unit, parse_strict="silent")

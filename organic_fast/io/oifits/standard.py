@@ -39,6 +39,6 @@ KINDS = V2, CP, T3AMP, VISAMP, VISPHI, FLUX = (
 PROGRAM = "organic_fast"
 NO_NAME = "UNKNOWN"
 NO_DATE = "2000-01-01"
-NO_BAND = 1e-6  # of the wavelength; PMOIRED divides by EFF_BAND, so it cannot be zero
+TRUE_BAND = "NS_EFF_BAND"  # a column beside an EFF_BAND that is a placeholder
 DATED_KEY = "NS_DATED"
 FLUX_ORDER_KEY = "NS_ORDER"

@@ -20,12 +20,13 @@ from ...physics.units import Indices
 from ...version import __version__
 from ..cards import encode_text
 from .layout import Sheet, arrange, paired, share_channels
-from .standard import DATED_KEY, FLUX, FLUX_ORDER_KEY, KINDS, NO_BAND, NO_DATE, NO_NAME, PROGRAM, VISAMP, VISPHI, Kind
+from .standard import DATED_KEY, FLUX, FLUX_ORDER_KEY, KINDS, NO_DATE, NO_NAME, PROGRAM, TRUE_BAND, VISAMP, VISPHI, Kind
 
 # Each undated row gets a date of its own, because some programs take a triangle's baselines from the V2 rows with its
 # stations and date.
 _DAYS_APART = 0.01
 _NO_STATIONS = [Station(f"S{number}", NO_NAME) for number in (1, 2, 3)]
+_NO_WIDTH = 1e-4  # of the wavelength: a channel this narrow smears nothing
 _NO_CENTRE = (6378137.0, 0.0, 0.0)  # on the equator; JMMC's validator refuses the centre of the Earth
 
 Column = tuple[str, str, Any]  # format, unit, and the values or one value for all rows
@@ -194,10 +195,11 @@ def _array(arrname: str, numbered: dict[int, Station]) -> fits.BinTableHDU:
 
 def _wavelength(channels: tuple[tuple[float, float], ...], insname: str) -> fits.BinTableHDU:
     wave, band = np.array(channels).T
-    columns: dict[str, Column] = {
-        "EFF_WAVE": ("E", "m", wave),
-        "EFF_BAND": ("E", "m", np.maximum(band, NO_BAND * wave)),
-    }
+    # PMOIRED convolves its model over EFF_BAND, and gets NaN if that is under a twentieth of the channels' spacing.
+    least = 0.1 * np.median(np.abs(np.diff(wave))) if len(wave) > 1 else 0.0
+    written = np.where(band < np.minimum(least or np.inf, _NO_WIDTH * wave), least or _NO_WIDTH * wave, band)
+    columns: dict[str, Column] = {"EFF_WAVE": ("E", "m", wave), "EFF_BAND": ("E", "m", written)}
+    columns |= {} if np.array_equal(written, band) else {TRUE_BAND: ("E", "m", band)}
     return _table("OI_WAVELENGTH", len(channels), columns, {"INSNAME": insname})
 
 
