@@ -1,38 +1,64 @@
-"""The Python in the README and the docs runs on a simulated observation, and their commands parse."""
+"""The Python and the commands in the README and the docs run, shortened, on a simulated observation."""
 
 import re
 import shlex
+import shutil
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from astropy.io import fits
+from cases import random_prior
 from truths import PS, paper_case
 
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
-from organic_fast.cli import build_parser
+from organic_fast.cli import main
 from organic_fast.io.images import image_hdu, write_image
+from organic_fast.prior import prior as priors
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHORTER = {r"nboot=\d+": "nboot=8", r'name="run"': 'name="run", nrestart=6, epochs=5'}
+COMMAND = re.compile(r"^(?:    )?organic-fast (.*)", re.MULTILINE)
+# Options that shorten a command. They go first, and the numbers that the docs give for them are cut down.
+QUICK = "--nrestart 2 --epochs 2"
+SHORT_OPTIONS = {
+    **dict.fromkeys(("demo", "reconstruct", "grid"), f"{QUICK} --no-plots"),
+    "bootstrap": f"{QUICK} --no-plots --nboot 2",
+    "oimaging": QUICK,
+    "train": "--emulate 2 --critique 1 --batch 2 --models 1",
+    "check": "--quick",
+}
+LONG_NUMBER = re.compile(r"(--(?:nrestart|epochs|nboot|emulate|critique|adversarial|models)) [1-9]\d*")
 
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("docs")):
+        write_files()
+    return folder
+
+
 @pytest.fixture
-def workplace(tmp_path, monkeypatch):
+def workplace(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+
+
+def write_files():
     """Every file that the docs speak of."""
-    monkeypatch.chdir(tmp_path)
     case = paper_case("C")
     data = replace(case.data, provenance=replace(case.data.provenance, target="HD 45677"))
     for name in ("obs/night.fits", "demo/observation.oifits", "in.fits"):
         of.write_oifits(data, name)
     write_image(case.truth, PS, "model.fits")
+    write_image([case.truth, case.truth.T], PS, "my_models.fits")
     settings = {"INIT_IMG": "START", "MAXITER": 20}
     with fits.open("in.fits", "append") as hdus:
         hdus.append(image_hdu(case.truth, PS, {"HDUNAME": "START"}, name="START"))
@@ -52,10 +78,15 @@ def test_examples_run(page, workplace):
     assert any(type(value).__module__.startswith("organic_fast") for value in names.values())
 
 
-@each(PAGES)
-def test_commands_parse(page):
-    for line in re.findall(r"^(?:    )?organic-fast (?!oimaging \[)(.*)", page.read_text(), re.MULTILINE):
-        assert build_parser().parse_args(shlex.split(line, comments=True)).run
+@pytest.mark.skipif(not kernels.available(), reason="whole reconstructions need the C++ kernels")
+@each([page for page in PAGES if COMMAND.search(page.read_text())])
+def test_commands_run(page, workplace, tmp_path, monkeypatch, capsys):
+    replace(random_prior(), name="disc").save(tmp_path / "disc.safetensors")  # a small one stands in for the shipped
+    monkeypatch.setattr(priors, "_SHIPPED", tmp_path)
+    for line in COMMAND.findall(page.read_text()):
+        command, *words = shlex.split(LONG_NUMBER.sub(r"\1 2", line.replace("[options]", "")), comments=True)
+        words += ["--npix", "32"] if command == "train" and "--start" not in words else []
+        assert main([command, *SHORT_OPTIONS.get(command, "").split(), *words]) == 0, (line, capsys.readouterr().err)
 
 
 @each(PAGES)
