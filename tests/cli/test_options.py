@@ -9,20 +9,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
-from cases import random_data, random_prior
+from cases import random_prior
 
 import organic_fast as of
 from organic_fast.cli import build_parser, main
 from organic_fast.io.images import image_hdu, write_image
 
-DATA = "--target Star --insname INS --wavelength 1.4e-6 1.9e-6 --use v2 cp"
+DATA = (
+    "--target Star --insname INS --wavelength 1.4e-6 1.9e-6 --mjd 0 1e5 --baseline 0 300 --with-stations A0 G1 J2 K0 "
+    "--without-stations K0 --bin 5 --error-scale v2=2 --error-floor cp=7 --error-relative v2=0.05 --use v2 cp"
+)
 STARS = (
     "--wave0 1.6e-6 --fstar 0.4 --dstar -3 --xstar 0.1 --ystar -0.1 --denv 0.5 --udstar 0.3 "
     "--fsec 0.1 --dsec -2 --xsec 1 --ysec -1 --fbkg 0.05 --dbkg 1"
 )
 IMAGING = (
     "--prior tiny --ps 0.6 --fit fstar --recipe paper --nrestart 2 --epochs 2 --mu 1 --fourier bilinear "
-    "--use-low-cp-approx --seed 3 --backend auto --device cpu --precision fp32 --quiet"
+    "--use-low-cp-approx --no-smearing --seed 3 --backend auto --device cpu --precision fp32 --quiet"
 )
 OUTPUT = "--out out --overwrite --no-plots"
 
@@ -38,10 +41,11 @@ def imaged(folder="out"):
 
 
 def starred(folder="out"):
-    """STARS did too."""
-    stars, words = imaged(folder).sparco, STARS.split()
+    """DATA and STARS did too."""
+    result, words = imaged(folder), STARS.split()
+    assert result.data.n_v2 == 3 * result.data.n_cp and np.degrees(result.data.cp.error) == pytest.approx(7)
     given = {name[2:]: float(value) for name, value in zip(words[::2], words[1::2], strict=True)}
-    return all(getattr(stars, name) == value for name, value in given.items() if name != "fstar")
+    return all(getattr(result.sparco, name) == value for name, value in given.items() if name != "fstar")
 
 
 def simulated():
@@ -75,7 +79,7 @@ RUNS = {
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    of.write_oifits(of.simulate(np.eye(4), 0.5, like=random_data(), name="Star"), "night.fits")
+    of.write_oifits(of.simulate(np.eye(4), 0.5, stations="A0-G1-J2-K0", name="Star"), "night.fits")
     random_prior(16, (16, 16), (16,)).save("tiny")
     write_image(np.random.default_rng(0).random((2, 8, 8)), 0.5, "cube.fits")
     settings = fits.Header(
