@@ -23,7 +23,7 @@ from ..prior.sources import FAMILIES
 from ..rng import MAX_SEED
 from ..training.adversarial import CRITIQUE, Adversarial, Contest, Critique, blank_critic
 from ..training.emulation import Emulation, blank_emulator
-from ..training.examples import Augmentation, Examples, FamilyExamples, ImageExamples
+from ..training.examples import Augmentation, BroadExamples, Examples, FamilyExamples, ImageExamples
 from ..training.loop import Training
 from ..training.phase import Phase
 from ..version import __version__
@@ -63,11 +63,11 @@ def train(
 ) -> Prior:
     """Train a prior in the folder `out`, and return it. The same call resumes an interrupted training.
 
-    `source` is "disc", "pinwheel" or "star"; or FITS images (a cube, folder, glob or list); or an array of images in
-    FITS orientation. The phases run in this order, each for the given number of batches: `emulate` (regression, in
-    batches of `batch`), `adversarial` (the paper's Algorithm 1) and `critique` (the discriminator alone; 1,000 batches
-    by default, or none after Algorithm 1). `start` is a prior to go on from. `models` discs are ray-traced.
-    `overwrite` replaces a finished training, but never an unfinished one.
+    `source` is "broad", "disc", "pinwheel" or "star"; or FITS images (a cube, folder, glob or list); or an array of
+    images in FITS orientation. The phases run in this order, each for the given number of batches: `emulate`
+    (regression, in batches of `batch`), `adversarial` (the paper's Algorithm 1) and `critique` (the discriminator
+    alone; 1,000 batches by default, or none after Algorithm 1). `start` is a prior to go on from. `models` discs are
+    ray-traced. `overwrite` replaces a finished training, but never an unfinished one.
     """
     critique = (0 if adversarial else 1000) if critique is None else critique
     steps = {"emulate": emulate, "adversarial": adversarial, "critique": critique}
@@ -131,13 +131,16 @@ def _examples(source: Source | np.ndarray, npix: int, models: int, seed: int) ->
         return ImageExamples(source, npix, Augmentation())
     if isinstance(source, str) and source in FAMILIES:
         return FamilyExamples(FAMILIES[source], npix, models, seed)
+    if isinstance(source, str) and source == BroadExamples.name:
+        return BroadExamples(npix)
     return ImageExamples(read_planes(source), npix, Augmentation())
 
 
 def _new_generator(examples: Examples, emulator: bool, latent: int | None, widths: Sequence[int] | None) -> Generator:
     """The paper's generator for Algorithm 1 from scratch. An emulator is narrower, and so much quicker."""
     if emulator:
-        usual = GeneratorSpec(examples.npix, examples.latent or 24, (192, 64, 32, 16), output_kernel=3, bias=True)
+        length = examples.latent or examples.encoded_latent
+        usual = GeneratorSpec(examples.npix, length, (192, 64, 32, 16), output_kernel=3, bias=True)
     else:
         usual = GeneratorSpec(examples.npix)
     latent = usual.latent if latent is None else check_integer("latent", latent, 1, MAX_WEIGHTS)

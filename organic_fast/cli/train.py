@@ -7,7 +7,7 @@ from pathlib import Path
 def add_arguments(parser: ArgumentParser) -> None:
     parser.argument_default = SUPPRESS  # so that the defaults stay those of `train`
     add = parser.add_argument
-    add("source", nargs="+", metavar="SOURCE", help="disc, pinwheel or star; or FITS images, cubes or a folder of them")
+    add("source", nargs="+", metavar="SOURCE", help="broad, disc, pinwheel or star; or FITS images, cubes or a folder")
     add("--out", required=True, metavar="FOLDER", help="for the prior, its checkpoint and its plots")
     add("--emulate", type=int, metavar="N", help="batches of regression (default 10000)")
     add("--adversarial", type=int, metavar="N", help="batches of the paper's Algorithm 1 (default 0; the paper: 27250)")

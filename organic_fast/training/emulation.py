@@ -97,6 +97,14 @@ def _encoder(latent: int) -> nn.Module:
     return nn.Sequential(*layers, *head)
 
 
+def _dense_encoder(npix: int, latent: int) -> nn.Module:
+    """Far quicker than convolutions, but with so many weights that it needs examples which never repeat."""
+    shrink = max(1, npix // 64)
+    sizes = ((npix // shrink) ** 2, 384, 384, 384)
+    layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), nn.LayerNorm(b), nn.SiLU())]
+    return nn.Sequential(nn.AvgPool2d(shrink), nn.Flatten(), *layers, nn.Linear(sizes[-1], 2 * latent))
+
+
 class Emulation(Phase):
     name = "emulation"
     losses = ("cross-entropy above its floor",)
@@ -110,7 +118,9 @@ class Emulation(Phase):
             FusedRegression(generator) if suits(device, generator) else partial(plain_regression, generator)
         )
         if examples.latent is None:
-            self.helpers.append(_encoder(generator.spec.latent).to(device))
+            latent = generator.spec.latent
+            encoder = _dense_encoder(examples.npix, latent) if examples.endless else _encoder(latent)
+            self.helpers.append(encoder.to(device))
         self.kernels = list(generator.convs.parameters())
         self.matrices = [nn.Parameter(kernel.data.view(len(kernel), -1)) for kernel in self.kernels]  # the same memory
         groups: list[dict[str, Any]] = [
@@ -142,7 +152,7 @@ class Emulation(Phase):
             noise = torch.randn(mean.shape, generator=self.random(number), device=self.device)
             latents = mean + (log_spread - 1).exp() * noise
             divergence = (mean**2 + (2 * log_spread - 2).exp() - 2 * log_spread).sum() / 2  # from N(0, 1), + a constant
-            (divergence / images.numel()).backward(retain_graph=True)
+            (self.batches.examples.divergence_weight * divergence / images.numel()).backward(retain_graph=True)
         own = torch.arange(len(images)) % _OWN_STATISTICS == _OWN_STATISTICS - 1
         # A thin ring has few bright pixels, and would count for little beside a broad source.
         importance = (_TYPICAL_FILLING / images.mean(dim=(1, 2))) ** 0.75

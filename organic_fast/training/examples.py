@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_number, check_positive
+from ..prior.sources.broad import draw_broad
 from ..prior.sources.family import Family, Sampler, unit_peak
 
 
@@ -23,6 +24,10 @@ class Examples(ABC):
     identity: str  # equal only for the same examples, so that a checkpoint is never resumed on others
     npix: int
     latent: int | None = None
+    # Where the latent vectors are not known, an encoder finds them.
+    encoded_latent = 24  # their usual length
+    divergence_weight = 1.0  # how firmly they are held to a standard normal; less keeps more detail
+    endless = False  # whether every example is a new one
 
     @abstractmethod
     def draw(self, count: int, random: torch.Generator) -> tuple[Tensor | None, Tensor]: ...
@@ -64,6 +69,18 @@ class FamilyExamples(Examples):
             *(self._sample(min(together, count - i), random) for i in range(0, count, together)), strict=True
         )
         return torch.cat(latents), torch.cat(images)
+
+
+class BroadExamples(Examples):
+    name = identity = "broad"
+    encoded_latent, divergence_weight, endless = 48, 0.3, True
+
+    def __init__(self, npix: int) -> None:
+        self.npix = npix
+
+    def draw(self, count: int, random: torch.Generator) -> tuple[None, Tensor]:
+        dice = np.random.default_rng(int(torch.randint(2**62, (), generator=random, device=random.device)))
+        return None, torch.from_numpy(np.stack([draw_broad(self.npix, dice) for _ in range(count)])).to(random.device)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@
 import math
 from dataclasses import fields
 
+import numpy as np
 import pytest
 import torch
 from scipy.ndimage import center_of_mass
 
 from organic_fast.prior.sources import FAMILIES
+from organic_fast.prior.sources.broad import draw_broad
 from organic_fast.prior.sources.dust import DustDisc
 
 FLAT = {
@@ -79,3 +81,25 @@ def test_the_typical_member_is_centred_and_extremes_are_finite(name):
     assert images.isfinite().all()
     if name != "pinwheel":
         assert center_of_mass(images[0].numpy() ** 2) == pytest.approx((64, 64), abs=0.05)
+
+
+@pytest.mark.parametrize("npix", [8, 33, 128])
+def test_broad_members_are_positive_with_a_peak_of_one(npix):
+    random = np.random.default_rng(0)
+    images = np.stack([draw_broad(npix, random) for _ in range(200)])
+    assert (images.shape, images.dtype) == ((200, npix, npix), np.float32)
+    assert images.min() > 0
+    assert (images.max(axis=(1, 2)) == 1).all()
+
+
+def test_the_broad_family_is_centred_has_no_preferred_direction_and_fits_its_field():
+    random = np.random.default_rng(0)
+    flux = np.stack([draw_broad(64, random) for _ in range(1500)])
+    flux /= flux.sum(axis=(1, 2), keepdims=True)
+    axis = np.arange(64) - 32
+    place = axis + 1j * axis[:, None]
+    for order in (1, 2, 4):  # an offset, an elongation, and a liking for the pixel axes
+        moments = (flux * np.exp(1j * order * np.angle(place)) * (abs(place) > 3) * (abs(place) < 31)).sum(axis=(1, 2))
+        assert abs(moments.mean()) < 3 * moments.std() / math.sqrt(len(flux))
+    assert np.median((flux * (abs(place) < 64 / 3)).sum(axis=(1, 2))) > 0.9
+    assert np.median((flux * (abs(place) < 64 / 6)).sum(axis=(1, 2))) < 0.8

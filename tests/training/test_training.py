@@ -14,7 +14,7 @@ from organic_fast.io.images import write_image
 from organic_fast.physics.units import sky_offsets
 from organic_fast.prior.sources import FAMILIES
 from organic_fast.training import adversarial, emulation, loop
-from organic_fast.training.examples import Augmentation, ImageExamples
+from organic_fast.training.examples import Augmentation, BroadExamples, ImageExamples
 
 SMALL = {"npix": 32, "widths": (32, 16, 16), "batch": 8, "progress": False, "device": "cpu"}
 
@@ -47,6 +47,16 @@ def test_an_emulator_learns_a_family(tmp_path):
     pairs = zip(prior.generator(latents) + 1, FAMILIES["star"].render(latents, 32), strict=True)
     assert np.median([of.ncc(*pair) for pair in pairs]) > 0.95
     assert {path.name for path in tmp_path.glob("*.*")} >= {"prior.safetensors", "samples.png", "losses.png"}
+
+
+def test_the_broad_family_trains_by_name_and_repeats_with_its_seed(tmp_path):
+    arguments = ["--npix", "32", "--widths", "32", "16", "16", "--batch", "8", "--critique", "2", "--device", "cpu"]
+    assert main(["train", "broad", "--out", str(tmp_path), "--emulate", "100", *arguments]) == 0
+    prior, losses = of.Prior.load(tmp_path / "prior.safetensors"), load_file(tmp_path / "checkpoint.safetensors")
+    assert (prior.name, prior.generator.spec.latent) == ("broad", 48)
+    assert losses["losses/emulation"][-20:].mean() < 0.1 * losses["losses/emulation"][0]
+    first, again, other = (BroadExamples(32).draw(3, torch.Generator().manual_seed(seed))[1] for seed in (0, 0, 1))
+    assert first.equal(again) and not first.equal(other)
 
 
 def test_an_emulator_learns_plain_images_from_a_fits_cube(tmp_path):
