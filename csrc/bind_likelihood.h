@@ -49,7 +49,7 @@ inline std::vector<int32_t> indices(py::handle object, const char* name, Index e
     return copy;
 }
 
-// From layout.links: (links, what is summed, exponent, blocks, trends or None).
+// From layout._links: (links, what is summed, exponent, blocks, points by block, trends or None).
 inline Links make_links(const py::tuple& given, Index samples) {
     const py::array array = checked<int32_t>(given[0], "links", {ANY, ANY});
     const Index legs = array.shape(0), count = array.shape(1);
@@ -61,13 +61,17 @@ inline Links make_links(const py::tuple& given, Index samples) {
     require(summed >= 0 && summed <= int(Summed::PHASE), "there is no such sum");
     Links table(count, legs, samples, Summed(summed), given[2].cast<float>(), links);
     table.blocks = indices(given[3], "blocks", count + 1, true);
-    if (given[4].is_none()) return table;
-    const py::tuple trends = given[4];
+    table.by_block = indices(given[4], "by_block", count, false);
+    require(Index(table.by_block.size()) == count, "by_block has the wrong shape");
+    if (given[5].is_none()) return table;
+    const py::tuple trends = given[5];
     const Index n = py::len(trends[1]);
     table.trends = {indices(trends[0], "starts", n + 1, true), indices(trends[1], "members", count, false),
+                    indices(trends[5], "followed", 2, false),
                     padded_copy(input(trends[2], "basis", {n, RANK}), n * RANK, n * RANK),
                     padded_copy(input(trends[3], "dual", {n, RANK}), n * RANK, n * RANK),
-                    padded_copy(input(trends[4], "offset", {n}), n, n)};
+                    padded_copy(input(trends[4], "target", {n}), n, n)};
+    require(Index(table.trends.followed.size()) == n, "followed has the wrong shape");
     return table;
 }
 

@@ -12,16 +12,20 @@ constexpr int RANK = 3;  // as in physics/links.py
 
 // The twin is physics.likelihood._Detrend.
 struct Trends {
-    std::vector<int32_t> starts, members;
-    Buffer<> basis, dual, offset;
+    std::vector<int32_t> starts, members, followed;
+    Buffer<> basis, dual, target;
 
     Index groups() const { return starts.empty() ? 0 : starts.size() - 1; }
 
     void apply(Index group, bool is_phase, float* x) const {
-        for (Index m = starts[group] + 1; is_phase && m < starts[group + 1]; ++m)
-            x[members[m]] -= 2 * PI * std::nearbyint((x[members[m]] - x[members[m - 1]]) / (2 * PI));
+        float last = 0;
+        for (Index m = starts[group]; m < starts[group + 1]; ++m) {
+            float& d = x[members[m]] -= target[m];
+            if (is_phase) d -= 2 * PI * std::nearbyint((d - last) / (2 * PI));
+            if (followed[m]) last = d;
+        }
         project(group, dual, basis, x);
-        for (Index m = starts[group]; m < starts[group + 1]; ++m) x[members[m]] += offset[m];
+        for (Index m = starts[group]; m < starts[group + 1]; ++m) x[members[m]] += target[m];
     }
 
     void transpose(Index group, float* slopes) const { project(group, basis, dual, slopes); }
@@ -48,7 +52,7 @@ struct Links {
     std::vector<int32_t> links;  // (legs, padded count): 2 * sample, plus 1 where it counts negatively
     // The same links from the samples' side, so that the gradient is a gather: sample s has those from starts[s] on.
     std::vector<int32_t> starts, backlinks;
-    std::vector<int32_t> blocks;  // where each stretch of points that may share an error starts, and the last one's end
+    std::vector<int32_t> blocks, by_block;  // block b holds the points from by_block[blocks[b]] on
     Trends trends;
 
     Links(Index count, int legs, Index samples, Summed summed, float exponent, const int32_t* given)

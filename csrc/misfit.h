@@ -145,13 +145,15 @@ class Misfit {
             Vec terms{};
             for (Index b = first; b < std::min(count, first + LANES); ++b) {
                 float pull = 0, stiffness = 1;
-                for (Index p = table.blocks[b]; p < table.blocks[b + 1]; ++p) {
+                for (Index i = table.blocks[b]; i < table.blocks[b + 1]; ++i) {
+                    const Index p = table.by_block[i];
                     const float weight = loss.factor[p] * loss.common[p];
                     pull += weight * residuals[p], stiffness += weight * loss.common[p];
                 }
                 const float size = pull / stiffness;
                 float term = size * size;
-                for (Index p = table.blocks[b]; p < table.blocks[b + 1]; ++p) {
+                for (Index i = table.blocks[b]; i < table.blocks[b + 1]; ++i) {
+                    const Index p = table.by_block[i];
                     const float rest = residuals[p] - size * loss.common[p];
                     slope[p] = 2 * loss.factor[p] * rest * rises[p], term += loss.factor[p] * rest * rest;
                 }

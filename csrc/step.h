@@ -1,4 +1,4 @@
-// Whole steps of one run, with no allocation after the first. The twin is reference.runs._Run.advance.
+// Whole steps of one run, with no allocation after the first. The twin is reference._Run.advance.
 #pragma once
 
 #include <optional>

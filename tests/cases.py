@@ -10,6 +10,7 @@ from organic_fast.backends.interface import Runs
 from organic_fast.engine.recipes import RECIPES, Search
 from organic_fast.physics.measurements import Measurements
 from organic_fast.physics.observations import Observations
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.sparco import SPARCO
 from organic_fast.physics.units import MAS
 from organic_fast.prior.architecture import DiscriminatorSpec, GeneratorSpec
@@ -20,6 +21,7 @@ BINARY = SPARCO(
     fstar=0.597, udstar=0.5, xstar=0.1, ystar=-0.2, fsec=0.039, dsec=-2, xsec=-0.44, ysec=-0.68, denv=0.42,
     fbkg=0.1, dbkg=0.5,
 )  # fmt: skip
+STARS = Scene.of(BINARY)
 
 _FAST = RECIPES["fast"]
 QUICK = replace(  # the default recipe in a few steps
@@ -58,15 +60,15 @@ def random_prior(npix=32, widths=(32, 16, 16), critic=(16, 32), latent=12, outpu
     return Prior(generator.eval().requires_grad_(False), discriminator.eval().requires_grad_(False), "random")
 
 
-def random_runs(prior, data, count=3, mu=2.0, seed=0):
+def random_runs(prior, data, count=3, mu=2.0, seed=0, scene=STARS):
     """Runs that differ in everything; the second has mu = 0."""
     keys = rng.derive(seed, 0, torch.arange(count))
-    sparco = torch.tensor(BINARY.values(), dtype=torch.float64).repeat(count, 1)
-    sparco[:, 1:] *= torch.linspace(1, 0.8, count)[:, None]
+    values = scene.vector().repeat(count, 1)
+    values[:, 1:] *= torch.linspace(1, 0.8, count)[:, None]
     weights = (rng.uniform(keys, len(data)) * 3).floor().float()
     weights[:, 0] = 1
     mus = mu * (torch.arange(count) != 1).double()
-    return Runs(rng.normal(rng.derive(keys, 1), prior.generator.spec.latent), mus, sparco, weights, keys)
+    return Runs(rng.normal(rng.derive(keys, 1), prior.generator.spec.latent), mus, values, weights, keys)
 
 
 def relative_error(value, truth):

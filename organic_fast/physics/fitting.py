@@ -13,12 +13,15 @@ from ..errors import InputError
 from .components import Image
 from .geometry import Geometry
 from .observations import Observations
-from .parameters import FRACTION
+from .parameters import FRACTION, INCLINATION, SIZE
 from .scene import Scene
 
 LEAST_IMAGE_FLUX = 1e-6
 _CACHED = 1 << 16  # samples of all the tables that are worked out together
 _DIFFERENCE = 1e-8  # the step of a finite difference, in a value's natural size
+# Visibilities depend on the square of a size or an inclination, so at zero they have no slope, and a fit could never
+# leave. Within this step of zero, the slope is taken over the whole step.
+_STEP_OFF_ZERO = 1e-3
 # A narrower range of wavelength changes a flux ratio by under 2% for each unit of spectral index, and the image takes
 # up so small a change as easily as the spectrum does.
 _NARROWEST = 0.02
@@ -91,7 +94,7 @@ class Free:
         """Each free flux fraction may take an equal part of what the image has left."""
         kinds, now = [self.scene.kinds[name] for name in self.names], vectors[..., self.scene.places(self.names)]
         low, high = (now.new_tensor([getattr(kind, end) for kind in kinds]).expand_as(now) for end in ("low", "high"))
-        is_fraction = torch.tensor([kind is FRACTION for kind in kinds], dtype=torch.bool)
+        is_fraction = torch.tensor([kind == FRACTION for kind in kinds], dtype=torch.bool)
         left = 1 - LEAST_IMAGE_FLUX - vectors[..., self.scene.places(self.scene.fractions)].sum(dim=-1, keepdim=True)
         return low, torch.where(is_fraction, now + left.clamp(min=0) / is_fraction.sum().clamp(min=1), high)
 
@@ -111,10 +114,14 @@ class Free:
         return self._differences(self.scene.vector()[None])
 
     def _differences(self, vectors: Tensor) -> Tensor:
-        steps = vectors.new_zeros(1 + len(self.names), vectors.shape[-1])
-        steps[1:, self.scene.places(self.names)] = torch.diag(self.sizes * _DIFFERENCE)
-        tables = self.geometry.mix(self.scene, vectors[:, None] + steps)
-        tables[:, 1:] = (tables[:, 1:] - tables[:, :1]) / _DIFFERENCE
+        places, kinds = self.scene.places(self.names), (self.scene.kinds[name] for name in self.names)
+        is_even = torch.tensor([kind in (SIZE, INCLINATION) for kind in kinds], dtype=torch.bool)
+        steps = vectors.new_full((len(vectors), len(places)), _DIFFERENCE)
+        steps[is_even & (vectors[:, places] < _STEP_OFF_ZERO * self.sizes)] = _STEP_OFF_ZERO
+        probes = vectors[:, None].repeat(1, 1 + len(places), 1)
+        probes[:, 1:, places] += torch.diag_embed(steps * self.sizes)
+        tables = self.geometry.mix(self.scene, probes)
+        tables[:, 1:].sub_(tables[:, :1]).mul_(1 / steps[..., None, None])
         return tables
 
     def on_limits(self, vector: Tensor, margin: float = 1e-4) -> list[str]:

@@ -7,10 +7,11 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import check_choice, check_integer
+from ..errors import InputError, check_choice, check_integer
 from .fourier import MODES, check_pixels
 from .gridding import Gridding, plan_gridding
 from .links import Links, link
@@ -19,6 +20,8 @@ from .pixels import MAX_NPIX
 from .scene import Scene
 from .smearing import smearing_nodes
 from .units import Array
+
+_ERROR_RANGE = 1e-18, 1e14  # within which a point's share of 1 / error^2 is a number in single precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,12 @@ class Geometry:
 
     @cached_property
     def _measured(self) -> tuple[Tensor, Tensor]:
+        for name, points in self.data.used.items():
+            if points.error.min() < _ERROR_RANGE[0] or np.median(points.error) > _ERROR_RANGE[1]:
+                raise InputError(
+                    f"The errors of {name} run from {points.error.min():.3g} to {points.error.max():.3g}, beyond what "
+                    "single precision can weigh. Give fluxes in a unit in which they are nearer to 1."
+                )
         return torch.from_numpy(self.data.column("value")), torch.from_numpy(self.data.column("error") ** -2.0)
 
     def loss(self, weights: Tensor | None = None) -> Tensor:

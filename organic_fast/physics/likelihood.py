@@ -8,15 +8,11 @@ from torch import Tensor
 
 from .fourier import Fourier
 from .geometry import Geometry
-from .links import FAINTEST, Links, Summed, Trends
+from .links import FAINTEST, Links, Summed, Trends, group_numbers
 
 
 def wrapped(phase: Tensor) -> Tensor:
     return phase - 2 * math.pi * torch.round(phase / (2 * math.pi))
-
-
-def _groups(starts: np.ndarray) -> np.ndarray:
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def _sums(values: Tensor, group: Tensor, count: int) -> Tensor:
@@ -36,21 +32,27 @@ class _Detrend(_Tables):
     group: Tensor
     basis: Tensor
     dual: Tensor
-    offset: Tensor
+    target: Tensor
+    followed: Tensor
+    previous: Tensor
+    first: Tensor
 
     def __init__(self, trends: Trends, is_phase: bool, dtype: torch.dtype) -> None:
         super().__init__()
-        self.is_phase, self.count = is_phase, len(trends.starts) - 1
-        self.hold(dtype, members=trends.members, group=_groups(trends.starts), offset=trends.offset)
-        self.hold(dtype, basis=trends.basis.T, dual=trends.dual.T)
+        self.is_phase, self.count, group = is_phase, len(trends.starts) - 1, group_numbers(trends.starts)
+        last = np.maximum.accumulate(np.where(trends.followed, np.arange(len(group)), 0))
+        self.hold(dtype, members=trends.members, group=group, basis=trends.basis.T, dual=trends.dual.T)
+        self.hold(dtype, target=trends.target, followed=trends.followed)
+        self.hold(dtype, previous=np.append(0, last[:-1]), first=trends.starts[group])
 
     def forward(self, sums: Tensor) -> Tensor:
-        x = sums[..., self.members]
+        d = sums[..., self.members] - self.target
         if self.is_phase:
-            # Turns are counted straight through the groups. Those of earlier groups go with a group's constant term.
-            x = x - 2 * math.pi * torch.round(x.diff(prepend=x[..., :1]) / (2 * math.pi)).cumsum(dim=-1)
-        trend = _sums(self.dual * x[..., None, :], self.group, self.count)[..., self.group]
-        return sums.index_copy(-1, self.members, x - (self.basis * trend).sum(dim=-2) + self.offset)
+            steps = torch.round((d - d[..., self.previous]) / (2 * math.pi))
+            turns = (steps * self.followed).cumsum(dim=-1)[..., self.previous] + steps
+            d = d - 2 * math.pi * (turns - turns[..., self.first])
+        trend = _sums(self.dual * d[..., None, :], self.group, self.count)[..., self.group]
+        return sums.index_copy(-1, self.members, self.target + d - (self.basis * trend).sum(dim=-2))
 
 
 class _Observe(_Tables):
@@ -85,9 +87,8 @@ class PlainMisfit(_Tables):
         super().__init__()
         links, self.use_low_cp_approx = geometry.links, geometry.use_low_cp_approx
         self.observers = torch.nn.ModuleList(_Observe(table, dtype) for table in links)
-        sizes = np.concatenate([np.diff(table.blocks) for table in links])
-        self.blocks = len(sizes)
-        self.hold(dtype, block=np.repeat(np.arange(self.blocks), sizes))
+        self.blocks = sum(len(table.blocks) - 1 for table in links)
+        self.hold(dtype, block=geometry.data.blocks)
         self.hold(
             dtype, is_phase=np.concatenate([np.full(len(table), table.summed == Summed.PHASE) for table in links])
         )

@@ -4,7 +4,6 @@ A point is a signed sum of its samples' phases, or the exponential of a sum of t
 point then has a trend replaced: the part of that sum which the data leave free is set to the data's own.
 """
 
-import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -17,7 +16,7 @@ from .units import Array, Indices
 
 RANK = MAX_ORDER + 1
 FAINTEST = 1e-30  # of a squared modulus whose logarithm is taken
-_NOISY_PHASE = 0.7  # radians; a phase with a larger error cannot be followed through a whole turn
+_NOISY_PHASE = 0.5  # radians; with larger errors, noise would now and then put neighbours half a turn apart
 
 
 class Summed(IntEnum):
@@ -30,16 +29,20 @@ class Summed(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Trends:
-    """Group g is `members[starts[g] : starts[g + 1]]`. With x its members' sums, and phases unwrapped in that order,
+    """Group g is `members[starts[g] : starts[g + 1]]`. With d its members' sums less `target`,
 
-    x <- x - basis (dual^T x) + offset
+        sums <- target + d - basis (dual^T d)
+
+    For phases, each d is first put on the turn nearest to that of the last member before it that is `followed`. It
+    is the difference that is unwrapped, as model and data may pass a null of the visibility on opposite sides.
     """
 
     starts: Indices
     members: Indices  # numbers of points
     basis: Array  # (members, RANK)
     dual: Array  # (members, RANK)
-    offset: Array  # (members,)
+    target: Array  # (members,) the measured phases, or the logarithms of the amplitudes
+    followed: np.ndarray  # (members,) true for a well measured phase, and for the first member of each group
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,8 @@ class Links:
     scale: float  # of the sum
     index: Indices  # (legs, points) samples
     negative: np.ndarray  # (legs, points) whether the sample's part is subtracted
-    blocks: Indices  # where each stretch of points that may share an error starts, and the last one's end
+    blocks: Indices  # block b, whose points may share an error, is `by_block[blocks[b] : blocks[b + 1]]`
+    by_block: Indices
     trends: Trends | None
 
     def __len__(self) -> int:
@@ -71,7 +75,8 @@ def link(data: Observations) -> tuple[Links, ...]:
         else:
             is_one_power = observable.power == 2 and len(index) == 1 and trends is None
             summed, scale = Summed.POWER if is_one_power else Summed.LOG_POWER, observable.power / 2
-        return Links(summed, scale, index, negative, _starts(points.block), trends)
+        by_block = np.argsort(points.block, kind="stable")
+        return Links(summed, scale, index, negative, _starts(points.block[by_block]), by_block, trends)
 
     return tuple(table(OBSERVABLES[name], points) for name, points in data.used.items())
 
@@ -79,6 +84,11 @@ def link(data: Observations) -> tuple[Links, ...]:
 def _starts(*keys: np.ndarray) -> Indices:
     changes = np.logical_or.reduce([np.diff(key) != 0 for key in keys])
     return np.flatnonzero(np.concatenate([[True], changes, [True]]))
+
+
+def group_numbers(starts: Indices) -> Indices:
+    """The group of each member."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def _trends(observable: Observable, points: Measurements) -> Trends | None:
@@ -91,10 +101,12 @@ def _trends(observable: Observable, points: Measurements) -> Trends | None:
     keys = own.order, np.where(by_channel, own.instrument, own.block), np.where(by_channel, own.wave, 0)
     order = np.lexsort((own.wave, *keys))
     own, starts = own[order], _starts(*(key[order] for key in keys))
-    group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    group, followed = group_numbers(starts), np.ones(len(own), dtype=bool)
 
     if observable.is_phase:
-        target, weight = _unwrapped(own.value, own.error), own.error**-2
+        again, followed = _unwrapping_order(own.error, starts)
+        own, order = own[again], order[again]
+        target, weight = own.value, own.error**-2
     else:
         floored = np.maximum(own.value, 0.1 * own.error)
         target, weight = np.log(floored), (floored / own.error) ** 2
@@ -104,13 +116,13 @@ def _trends(observable: Observable, points: Measurements) -> Trends | None:
     basis = place[:, None] ** np.arange(RANK) * (np.arange(RANK) <= own.order.clip(min=0)[:, None])
     normal = np.add.reduceat(weight[:, None, None] * basis[:, :, None] * basis[:, None, :], starts[:-1])
     dual = weight[:, None] * np.einsum("mij,mj->mi", np.linalg.pinv(normal, 1e-12, hermitian=True)[group], basis)
-    offset = (basis * np.add.reduceat(dual * target[:, None], starts[:-1])[group]).sum(axis=1)
-    return Trends(starts, chosen[order], basis, dual, offset)
+    return Trends(starts, chosen[order], basis, dual, target, followed)
 
 
-def _unwrapped(phase: Array, error: Array) -> Array:
-    """Each phase on the turn nearest to the last well measured one before it. Whole turns between groups are free."""
-    good = error < _NOISY_PHASE
-    good[0] = True
-    guide = np.unwrap(phase[good])[np.cumsum(good) - 1]
-    return phase - 2 * math.pi * np.round((phase - guide) / (2 * math.pi))
+def _unwrapping_order(error: Array, starts: Indices) -> tuple[Indices, np.ndarray]:
+    """An order in which each group begins with a phase that can be followed, and which phases then can be."""
+    group, place, followed = group_numbers(starts), np.arange(len(error)), error < _NOISY_PHASE
+    followed[np.lexsort((error, group))[starts[:-1]]] = True  # each group's best, however noisy
+    place[np.minimum.reduceat(np.where(followed, place, len(place)), starts[:-1])] = -1
+    order = np.lexsort((place, group))
+    return order, followed[order]

@@ -35,6 +35,12 @@ class Sampling:
         """The greatest range of spatial frequency that one channel covers, in cycles per radian."""
         return float((np.hypot(*self.uv.T) * self.band / self.wave).max())
 
+    @cached_property
+    def channels(self) -> tuple[Array, NDArray[np.bool_], Indices]:
+        """The distinct pairs of `wave` and `normalised`, and the pair of each sample."""
+        signed, index = np.unique(np.where(self.normalised, self.wave, -self.wave), return_inverse=True)
+        return np.abs(signed), signed > 0, index
+
     @property
     def v2_index(self) -> Indices:
         """(n_v2,) the sample of each V2."""

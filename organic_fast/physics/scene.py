@@ -26,6 +26,8 @@ from .sparco import KINDS, PARAMETERS, SPARCO, NotGiven, check_star
 from .spectra import Values
 
 _H_BAND = (1.4e-6, 1.9e-6)  # metres
+# A batch shares its smearing nodes. At this tolerance, the other vectors in it change a table only by rounding.
+_SMEARING_TOLERANCE = 1e-7
 
 # SPARCO's components, each with the names under which SPARCO holds its values.
 _SPARCO: tuple[tuple[Component, Mapping[str, str]], ...] = (
@@ -83,7 +85,8 @@ class Scene:
 
     @cached_property
     def named(self) -> dict[str, float]:
-        own = {f"{c.name}.{key}": (vars(c) | vars(c.spectrum))[key] for c in self.components for key in _kinds(c)}
+        holders = [(c.name, holder) for c in self.components for holder in (c, c.spectrum)]
+        own = {f"{name}.{key}": getattr(holder, key) for name, holder in holders for key in holder.kinds()}
         return vars(self.star) | own
 
     def places(self, names: Iterable[str]) -> list[int]:
@@ -108,7 +111,7 @@ class Scene:
 
     @property
     def fractions(self) -> list[str]:
-        return [name for name, kind in self.kinds.items() if kind is FRACTION]
+        return [name for name, kind in self.kinds.items() if kind == FRACTION]
 
     @property
     def image_flux(self) -> float:
@@ -125,7 +128,7 @@ class Scene:
 
     def text(self, name: str, value: str | None = None) -> str:
         """A value by name, for printing. A flux fraction means nothing without its wavelength."""
-        where = f" at {self.star.wave0 * 1e6:.4g} micron" if self.kinds[name] is FRACTION else ""
+        where = f" at {self.star.wave0 * 1e6:.4g} micron" if self.kinds[name] == FRACTION else ""
         return f"{name} = {value or format(self.named[name], '.4g')}{where}"
 
     def fluxes_text(self) -> str:
@@ -135,23 +138,41 @@ class Scene:
 
     def mix(self, vector: Tensor, sampling: Sampling, smearing: bool) -> Tensor:
         """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`."""
-        named = dict(zip(self.named, vector[..., None].unbind(-2), strict=True))
-        wave, normalised = vector.new_tensor(sampling.wave), torch.tensor(sampling.normalised, device=vector.device)
-        wave0 = named["wave0"].detach()
-        left = 1 - torch.stack([named[name] for name in self.fractions]).sum(dim=0)
-        fluxes, offset = [], vector.new_zeros(*vector.shape[:-1], 2, len(sampling))
+        named = dict(zip(self.named, _columns(vector.double()), strict=True))
+        wave, normalised, channel = (torch.as_tensor(array, device=vector.device) for array in sampling.channels)
+        wave0, left = named["wave0"].detach(), 1 - sum(named[name] for name in self.fractions)
+        shining, fluxes = [], []
         for component, names in self.parts:
             p = {"flux": left} | {key: named[name] for key, name in names.items()}
-            if not (vector.requires_grad or isinstance(component, Image) or p["flux"].any()):
-                continue
-            colour = component.spectrum.log_flux(p, wave) - component.spectrum.log_flux(p, wave0)
-            fluxes.append(flux := p["flux"] * colour.exp())
-            if isinstance(component, Shape):
-                offset = offset + flux[..., None, :] * _visibility(component, p, sampling, smearing)
-            elif isinstance(component, Background) and not sampling.normalised.all():
-                offset = offset + torch.stack([flux * ~normalised, torch.zeros_like(flux)], dim=-2)
+            if vector.requires_grad or isinstance(component, Image) or p["flux"].any():
+                colour = component.spectrum.log_flux(p, wave) - component.spectrum.log_flux(p, wave0)
+                shining.append((component, p))
+                fluxes.append(p["flux"] * colour.exp())
         total = torch.where(normalised, sum(fluxes[1:], fluxes[0]), 1)
-        return torch.cat([fluxes[0][..., None, :], offset], dim=-2) / total[..., None, :]
+
+        def at_samples(flux: Tensor) -> Tensor:
+            return (flux / total).gather(-1, channel.expand(*total.shape[:-1], -1))
+
+        share = at_samples(fluxes[0])
+        real = imaginary = share.new_zeros(())
+        for (component, p), flux in zip(shining, fluxes, strict=True):
+            if isinstance(component, Shape):
+                own, (cosines, sines) = at_samples(flux), _visibility(component, p, sampling, smearing)
+                real, imaginary = real.addcmul(own, cosines), imaginary.addcmul(own, sines)
+            elif isinstance(component, Background) and not normalised.all():
+                real = real + at_samples(flux * ~normalised)
+        rows = (row.to(vector.dtype).expand(*vector.shape[:-1], len(channel)) for row in (share, real, imaginary))
+        return torch.stack(list(rows), dim=-2)
+
+
+def _columns(vectors: Tensor) -> Sequence[Tensor]:
+    """Each value as (..., 1), or as (1,) where the whole batch shares it, so that what it decides is found once."""
+    columns = vectors[..., None].unbind(-2)
+    if vectors.requires_grad or vectors.ndim == 1:
+        return columns
+    flat = vectors.flatten(0, -2)
+    varied = (flat != flat[0]).any(dim=0).tolist()
+    return [own if varies else shared for own, shared, varies in zip(columns, flat[0, :, None], varied, strict=True)]
 
 
 def _middle(wave: np.ndarray) -> float:
@@ -160,12 +181,15 @@ def _middle(wave: np.ndarray) -> float:
     return next((w for digits in (2, 3) if wave.min() <= (w := float(f"{middle:.{digits}g}")) <= wave.max()), middle)
 
 
-def _visibility(shape: Shape, p: Values, sampling: Sampling, smearing: bool) -> Tensor:
-    """(..., 2, samples) real and imaginary parts, averaged over each channel."""
-    sizes = [p[key] for key, kind in shape.kinds().items() if kind is SIZE]
-    reach = (torch.hypot(p["east"], p["north"]) + sum(sizes)).detach().nan_to_num(0, 0).max()
-    frequency, weights = map(p["flux"].new_tensor, smearing_nodes(sampling, float(reach) * smearing))
-    p, (u, v) = {key: value[..., None] for key, value in p.items()}, frequency.unbind(-1)
-    weighted = weights[:, None] * shape.centred(p, u, v)
-    phase = -2 * math.pi * (u * p["east"] + v * p["north"])
-    return torch.stack([(weighted * phase.cos()).sum(dim=-2), (weighted * phase.sin()).sum(dim=-2)], dim=-2)
+def _visibility(shape: Shape, p: Values, sampling: Sampling, smearing: bool) -> tuple[Tensor, Tensor]:
+    """(..., samples) real and imaginary parts, averaged over each channel."""
+    reach = 0.0
+    if smearing:
+        sizes = sum(p[key].detach().abs() for key, kind in shape.kinds().items() if kind == SIZE)
+        reach = float((torch.hypot(p["east"].detach(), p["north"].detach()) + sizes).nan_to_num(0, 0).max())
+    frequency, weights = smearing_nodes(sampling, reach, _SMEARING_TOLERANCE)
+    u, v, shares = (torch.as_tensor(x, device=p["flux"].device) for x in (*np.moveaxis(frequency, -1, 0), weights))
+    p = {key: value[..., None] for key, value in p.items()}
+    weighted = shares[:, None] * shape.centred(p, u, v)
+    phase = torch.addcmul(u * (-2 * math.pi * p["east"]), v, p["north"], value=-2 * math.pi)
+    return (weighted * phase.cos()).sum(dim=-2), (weighted * phase.sin()).sum(dim=-2)

@@ -1,6 +1,7 @@
 """Bandwidth smearing: a channel measures the mean visibility over its width, taken as flat in wavenumber."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from .units import MAS, Array
 
 _TOLERANCE = 5e-5  # in visibility, for a point source at the furthest place
 _MAX_NODES = 48
+# With n nodes, the quadrature's error for cos(phase * t) is at most (phase / _SCALES[n - 1]) ** (2 n).
+_SCALES = [
+    ((2 * n + 1) * math.factorial(2 * n) ** 3 / (4**n * math.factorial(n) ** 4)) ** (0.5 / n)
+    for n in range(1, _MAX_NODES + 1)
+]
+_legendre = cache(np.polynomial.legendre.leggauss)
 
 
 def smearing_phase(sampling: Sampling, reach: float) -> float:
@@ -20,17 +27,15 @@ def smearing_phase(sampling: Sampling, reach: float) -> float:
     return math.pi * MAS * reach * sampling.widest_channel
 
 
-def smearing_nodes(sampling: Sampling, reach: float) -> tuple[Array, Array]:
+def smearing_nodes(sampling: Sampling, reach: float, tolerance: float = _TOLERANCE) -> tuple[Array, Array]:
     """Gauss-Legendre quadrature over each channel, with as few nodes as sources within `reach` mas need.
 
     Returns (nodes, samples, 2) frequencies in cycles per mas, and (nodes,) weights that sum to 1.
     """
     phase = smearing_phase(sampling, reach)
-    for count in range(1, _MAX_NODES + 1):
-        # This is the quadrature's error term for cos(phase * t).
-        scale = 4**count * math.factorial(count) ** 4 / ((2 * count + 1) * math.factorial(2 * count) ** 3)
-        if scale * phase ** (2 * count) <= _TOLERANCE:
-            place, weight = np.polynomial.legendre.leggauss(count)
+    for count, scale in enumerate(_SCALES, 1):
+        if phase <= scale * tolerance ** (0.5 / count):
+            place, weight = _legendre(count)
             stretch = 1 + place[:, None] / 2 * sampling.band / sampling.wave
             return sampling.uv * MAS * stretch[..., None], weight / 2
     raise InputError(

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from cases import random_data, random_prior
+from cases import STARS, random_data, random_prior
 
 import organic_fast as of
 from organic_fast import rng
@@ -13,14 +13,14 @@ from organic_fast.backends.cpu import CpuBackend, kernels
 from organic_fast.backends.interface import Job
 from organic_fast.backends.reference import ReferenceBackend
 from organic_fast.cli import main
-from organic_fast.physics.likelihood import Geometry
+from organic_fast.physics.geometry import Geometry
 
 CPU = torch.device("cpu")
 needs_kernels = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels are not built")
 
 
 def job(**shape):
-    return Job(random_prior(**shape), Geometry(random_data(), 32, 1.0), of.RECIPES["paper"].stages)
+    return Job(random_prior(**shape), Geometry(random_data(), 32, 1.0), STARS, of.RECIPES["paper"].stages)
 
 
 @needs_kernels
@@ -56,7 +56,7 @@ def test_without_a_compiler_auto_says_so(monkeypatch):
 def test_the_first_use_check_tells_right_kernels_from_wrong_ones():
     class Mirrored(CpuBackend):
         def prepare(self, runs):
-            return super().prepare(replace(runs, sparco=runs.sparco * torch.tensor([1] * 9 + [-1, -1, 1, 1])))
+            return super().prepare(replace(runs, values=runs.values * torch.tensor([1] * 9 + [-1, -1, 1, 1])))
 
     class Crashing(CpuBackend):
         def prepare(self, runs):

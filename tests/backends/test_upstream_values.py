@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from cases import BINARY, relative_error
+from cases import BINARY, STARS, relative_error
 
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
 
 
 @pytest.fixture(scope="module")
@@ -29,17 +30,17 @@ def test_networks(recorded):
 @pytest.mark.parametrize(("name", "low"), [("wrapped", False), ("lowcp", True)])
 def test_likelihood(recorded, name, low):
     _, data, values = recorded
-    like = PlainLikelihood(Geometry(data, 64, 0.6, "bilinear", low), torch.float64)
-    stars = like.stars(torch.tensor(BINARY.values(), dtype=torch.float64))
+    geometry = Geometry(data, 64, 0.6, "bilinear", low)
+    like, mix = PlainLikelihood(geometry, torch.float64), geometry.mix(STARS)
     flux = torch.tensor(values["model_image"], dtype=torch.float64, requires_grad=True)
-    v2, cp = like.observables(like.visibilities(flux, stars)).detach().split([data.n_v2, data.n_cp])
+    v2, cp = like.observables(flux, mix).detach().split([data.n_v2, data.n_cp])
     np.testing.assert_allclose(v2, values["model_v2"], atol=1e-6)
     np.testing.assert_allclose(cp.rad2deg(), values["model_cp_deg"], atol=2e-5)
 
-    terms = like.terms(flux, stars)
-    terms.mean().backward()
-    losses = [float(part.detach().mean()) for part in (terms, terms[: data.n_v2], terms[data.n_v2 :])]
-    np.testing.assert_allclose(losses, values[f"model_{name}_losses"], rtol=3e-6)
+    is_v2 = torch.arange(len(data)) < data.n_v2
+    losses = like(flux, mix, geometry.loss(torch.stack([is_v2 | ~is_v2, is_v2, ~is_v2])))
+    losses[0].backward()
+    np.testing.assert_allclose(losses.detach(), values[f"model_{name}_losses"], rtol=3e-6)
     assert relative_error(flux.grad, values[f"model_{name}_grad"]) < 3e-6
 
 

@@ -21,5 +21,5 @@ def build(request, monkeypatch):
 @pytest.fixture
 def threads(monkeypatch):
     """Sets the threads that the C++ kernels use, however small the problem."""
-    monkeypatch.setattr("organic_fast.ops.cpu._WORK_PER_THREAD", 1)
+    monkeypatch.setattr("organic_fast.backends.cpu.likelihood._WORK_PER_THREAD", 1)
     return lambda count: monkeypatch.setattr(torch, "get_num_threads", lambda: count)

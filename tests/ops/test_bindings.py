@@ -1,22 +1,26 @@
 """The C++ bindings take raw buffers, so they must refuse whatever they would misread."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cases import BINARY, random_data
+from cases import random_data
 
 from organic_fast.backends.cpu import layout
-from organic_fast.physics.likelihood import Geometry
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.observations import Observations
 
 DATA = random_data()
 GEOMETRY = Geometry(DATA, 8, 1.0)
-IMAGE, PAIRS, POINTS, STARS = (8, 8), (len(DATA.sampling), 2), (len(DATA),), (16,)
+IMAGE, PAIRS, POINTS = (8, 8), (len(DATA.sampling), 2), (len(DATA),)
+MIX, LOSS = (3, len(DATA.sampling)), (2, len(DATA))
+RECORDER = SimpleNamespace(Geometry=lambda *given: given)
 # The shapes of each method's arrays, and the places of those that it writes.
 METHODS = {
-    "evaluate": ((IMAGE, POINTS, IMAGE, STARS), (2, 3)),
-    "transform": ((IMAGE, PAIRS, PAIRS, IMAGE, STARS), (1, 3, 4)),
-    "evaluate_samples": ((PAIRS, POINTS, PAIRS), (2,)),
+    "evaluate": ((IMAGE, MIX, LOSS, IMAGE, MIX), (3, 4)),
+    "transform": ((IMAGE, MIX, PAIRS, PAIRS, IMAGE, MIX), (2, 4, 5)),
+    "evaluate_samples": ((PAIRS, LOSS, PAIRS), (2,)),
     "observe_samples": ((PAIRS, POINTS, POINTS, PAIRS), (1, 3)),
 }
 
@@ -33,9 +37,7 @@ def spoiled(array):
 
 @pytest.fixture
 def kernel(build):
-    kernel = build.Likelihood(layout.geometry(build, GEOMETRY))
-    kernel.set_stars(np.array([*BINARY.values(), 0, 0, 0], np.float32), np.ones(PAIRS[0], np.float32))
-    return kernel
+    return build.Likelihood(layout.geometry(build, GEOMETRY))
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -56,28 +58,45 @@ def test_wrong_dtypes_shapes_and_strides(kernel, name):
         method(0, *arrays)
 
 
-def test_wrong_stars(kernel):
-    sparco, disc = np.ones(STARS, np.float32), np.ones(PAIRS[0], np.float32)
-    for (error, wrong_sparco), (_, wrong_disc) in zip(spoiled(sparco), spoiled(disc), strict=True):
-        for arguments in ((wrong_sparco, disc), (sparco, wrong_disc)):
-            with pytest.raises(error, match=r"C-contiguous|wrong shape"):
-                kernel.set_stars(*arguments)
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_loss_table_with_other_rows(kernel, rows):
+    with pytest.raises(ValueError, match="2 or 3 rows"):
+        kernel.evaluate_samples(1, np.ones(PAIRS, np.float32), np.ones((rows, len(DATA)), np.float32), None)
 
 
 def test_a_wrong_geometry(build):
-    arguments = layout.geometry(SimpleNamespace(Geometry=lambda *given: given), GEOMETRY)
+    arguments = layout.geometry(RECORDER, GEOMETRY)
 
     def make(i, wrong):
         return build.Geometry(*arguments[:i], wrong, *arguments[i + 1 :])
 
-    for i in range(1, 6):
+    for i in range(1, 5):
         for error, wrong in spoiled(arguments[i]):
             with pytest.raises(error, match=r"C-contiguous|wrong shape|wide"):
                 make(i, wrong)
     for shift in ((-1, 0), (1, 0), (0, -100), (0, 100)):
         with pytest.raises(ValueError, match="outside the grid"):
             make(3, arguments[3] + np.int32(shift))
-    value, error, links = arguments[7]
-    for link in (-1, 2 * PAIRS[0]):
-        with pytest.raises(ValueError, match="outside the samples"):
-            make(7, (value, error, np.full_like(links, link)))
+    for wrong in ([], [1 / PAIRS[0]] * (PAIRS[0] + 1)):
+        with pytest.raises(ValueError, match="as many nodes"):
+            make(5, wrong)
+
+
+def test_wrong_links(build):
+    geometry = Geometry(Observations(visphi=replace(DATA.v2, order=np.ones(DATA.n_v2, np.int16))), 8, 1.0)
+    *before, ((links, summed, scale, *tables, trends),), low_cp = layout.geometry(RECORDER, geometry)
+    arrays = [links, *tables, *trends]
+
+    def make(i, wrong):
+        links, blocks, by_block, *trends = *arrays[:i], wrong, *arrays[i + 1 :]
+        return build.Geometry(*before, [(links, summed, scale, blocks, by_block, tuple(trends))], low_cp)
+
+    make(0, links)
+    for i, array in enumerate(arrays):
+        for error, wrong in spoiled(array):
+            if array is not tables[0] and array is not trends[0]:  # a shorter list of starts only leaves a group out
+                with pytest.raises(error, match=r"C-contiguous|wrong shape|outside"):
+                    make(i, wrong)
+        for outside in (-1, 2 * DATA.n_v2) if array.dtype == np.int32 else ():
+            with pytest.raises(ValueError, match="points outside"):
+                make(i, np.full_like(array, outside))

@@ -11,7 +11,8 @@ from ops.twins import at_nyquist, compare, on_zero_baselines, random_images
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
 from organic_fast.physics.fourier import MODES
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason=kernels.NOT_BUILT)
 each_mode = pytest.mark.parametrize("fourier", MODES)

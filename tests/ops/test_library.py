@@ -8,7 +8,6 @@ from torch.testing import assert_close
 
 import organic_fast as of
 from organic_fast.ops.library import evaluate, pull_back
-from organic_fast.physics.sparco import FITTABLE, PARAMETERS
 
 DATA = random_data(7, 5)
 each_dtype = pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -41,18 +40,18 @@ def test_opcheck(like, route, dtype):
     x, sparco = inputs(dtype, 2)
     if route in ("misfit", "observables"):
         x, sparco = torch.view_as_real(like.visibilities(x)).clone(), None
-    size, plan = len(DATA) if route == "observables" else len(DATA.sampling), like.plan.handle
-    slopes = torch.ones_like(evaluate(x, sparco, plan, route, size, False)[0])
-    results = torch.library.opcheck(pull_back, (x, sparco, slopes, plan, route))
+    size, key = len(DATA) if route == "observables" else len(DATA.sampling), like.handle.key
+    slopes = torch.ones_like(evaluate(x, sparco, key, route, size, False)[0])
+    results = torch.library.opcheck(pull_back, (x, sparco, slopes, key, route))
     assert set(results.values()) == {"SUCCESS"}
     leaves = x.requires_grad_(), None if sparco is None else sparco.requires_grad_()
-    results = torch.library.opcheck(evaluate, (*leaves, plan, route, size, route in ("fdata", "misfit")))
+    results = torch.library.opcheck(evaluate, (*leaves, key, route, size, route in ("fdata", "misfit")))
     assert set(results.values()) == {"SUCCESS"}
 
 
 def test_gradcheck(like):
     images, sparco = inputs(torch.float64, 2)
-    fitted = torch.tensor([name in FITTABLE for name in PARAMETERS])
+    fitted = torch.tensor([name in like.scene.kinds for name in like.scene.named])
 
     def with_fitted(function):
         return lambda x, values: function(x, values.where(fitted, sparco[0]))

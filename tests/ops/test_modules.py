@@ -95,7 +95,7 @@ def test_copies_outlive_their_originals(duplicate):
 
 def test_kernels_live_as_long_as_a_graph_needs_them():
     like, image = of.Likelihood(DATA, BINARY, 9, 1.0), random_images(9, 9).float().requires_grad_()
-    alive, total = weakref.ref(like.plan.evaluators), like.observables(image)[0].sum()
+    alive, total = weakref.ref(like.handle.placements), like.observables(image)[0].sum()
     del like
     gc.collect()
     total.backward()

@@ -36,5 +36,5 @@ def test_no_star_at_the_nyquist_limit(device):
 
 
 def test_a_batch_in_pieces(device, monkeypatch):
-    monkeypatch.setattr("organic_fast.ops.triton.MAX_BATCH", 2)
+    monkeypatch.setattr("organic_fast.backends.triton.evaluator.MAX_BATCH", 2)
     compare(random_data(5, 3), 4, "triton", batch=(3, 1), device=device, fourier="bilinear")

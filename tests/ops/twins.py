@@ -5,8 +5,9 @@ import torch
 from cases import BINARY, random_data, relative_error
 
 import organic_fast as of
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
-from organic_fast.physics.sparco import NO_STAR
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import MAS
 
 TOLERANCE = 1e-4  # fp32 against float64, in value and in gradient
@@ -34,15 +35,16 @@ def compare(data, npix, backend, *, star=BINARY, batch=(2,), device="cpu", dtype
     weights = torch.randint(0, 3, (len(data),), generator=random).double()
     weights[-1] = 1
     like = of.Likelihood(data, star, npix, 1.0, weights=weights, backend=backend, **options)
-    plain = PlainLikelihood(Geometry(data, npix, 1.0, **options), torch.float64)
-    images, own = random_images(*batch, npix, npix), torch.tensor((star or NO_STAR).values(), dtype=torch.float64)
+    geometry, scene = Geometry(data, npix, 1.0, **options), Scene.of(star)
+    plain = PlainLikelihood(geometry, torch.float64)
+    images, own = random_images(*batch, npix, npix), scene.vector()
     sparco = torch.tensor(BINARY.values(), dtype=torch.float64) * (1 - 0.2 * torch.rand(*batch, 1, generator=random))
 
     def visibilities(images, sparco=own):
-        return plain.visibilities(images.flip(-1), plain.stars(sparco))
+        return plain.visibilities(images.flip(-1), geometry.mix(scene, sparco))
 
     def misfit(visibilities):
-        return plain.residuals(plain.observables(visibilities)) ** 2 @ weights / weights.sum()
+        return plain.misfit(visibilities, geometry.loss(weights))
 
     def joined(observables):
         return lambda x: torch.cat(observables(x), dim=-1)
@@ -51,9 +53,9 @@ def compare(data, npix, backend, *, star=BINARY, batch=(2,), device="cpu", dtype
         "fdata": (like, lambda x: misfit(visibilities(x)), [images]),
         "fdata with sparco": (like, lambda x, p: misfit(visibilities(x, p)), [images, sparco]),
         "visibilities": (like.visibilities, visibilities, [images, sparco]),
-        "observables": (joined(like.observables), lambda x: plain.observables(visibilities(x)), [images]),
+        "observables": (joined(like.observables), lambda x: plain.misfit.observables(visibilities(x)), [images]),
         "misfit": (like.misfit, misfit, [visibilities(images)]),
-        "misfit's observables": (joined(like.misfit.observables), plain.observables, [visibilities(images)]),
+        "misfit's observables": (joined(like.misfit.observables), plain.misfit.observables, [visibilities(images)]),
     }
     for name, (ours, twin, inputs) in routes.items():
         exact = [x.clone().requires_grad_() for x in inputs]

@@ -6,15 +6,16 @@ from cases import BINARY, random_data
 import organic_fast as of
 from organic_fast.physics import fourier
 from organic_fast.physics.beam import fit_beam
-from organic_fast.physics.likelihood import Geometry, PlainLikelihood
-from organic_fast.physics.sparco import NO_STAR
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import MAS, sky_offsets
 
 
-def observe(data, image, ps, star=NO_STAR, **options):
-    like = PlainLikelihood(Geometry(data, len(image), ps, **options), torch.float64)
-    stars = like.stars(torch.tensor(star.values(), dtype=torch.float64))
-    return like, stars, like.visibilities(torch.tensor(image).flip(-1), stars)
+def observe(data, image, ps, star=None, **options):
+    geometry = Geometry(data, len(image), ps, **options)
+    like, tables = PlainLikelihood(geometry, torch.float64), (geometry.mix(Scene.of(star)), geometry.loss())
+    return like, tables, like.visibilities(torch.tensor(image).flip(-1), tables[0])
 
 
 @pytest.mark.parametrize("npix", [64, 65])
@@ -42,7 +43,7 @@ def test_closure_phases_are_those_of_the_unmerged_baselines():
     first, second = data.cp.uv[:, 0], data.cp.uv[:, 1]
     like, _, visibilities = observe(data, image, 1.0)
     expected = np.angle(direct(first) * direct(second) * direct(first + second).conj())
-    np.testing.assert_allclose(like.observables(visibilities)[data.n_v2 :], expected, atol=1e-9)
+    np.testing.assert_allclose(like.misfit.observables(visibilities)[data.n_v2 :], expected, atol=1e-9)
 
 
 def test_merging_keeps_channels_and_joins_opposite_baselines():
@@ -57,17 +58,18 @@ def test_merging_keeps_channels_and_joins_opposite_baselines():
 @pytest.mark.parametrize("low", [False, True])
 def test_closure_phase_residuals_wrap(low):
     data = of.Observations(cp=of.Measurements.of([np.radians(359.0)], 0.01, [[[1e7, 0], [0, 1e7]]], 1.6e-6))
-    like = PlainLikelihood(Geometry(data, 8, 1.0, use_low_cp_approx=low), torch.float64)
+    misfit = of.Misfit(data, use_low_cp_approx=low)
     d = np.radians(3.0)
     expected = d**2 if low else 2 * (1 - np.cos(d))
-    assert float(like.residuals(torch.tensor([np.radians(2.0)])) ** 2) == pytest.approx(expected / 0.01**2)
+    visibilities = torch.tensor(np.exp(1j * np.radians([2.0, 0, 0])))
+    assert float(misfit(visibilities)) == pytest.approx(expected / 0.01**2)
 
 
 @pytest.mark.parametrize("star", [of.SPARCO(udstar=0), of.SPARCO(fstar=0), BINARY])
 def test_zero_baselines_and_point_stars_give_finite_gradients(star):
-    like, stars, _ = observe(random_data(), np.ones((8, 8)), 1.0, star)
+    like, tables, _ = observe(random_data(), np.ones((8, 8)), 1.0, star)
     flux = torch.rand(8, 8, dtype=torch.float64, requires_grad=True)
-    assert torch.autograd.gradcheck(lambda flux: like(flux, stars), flux)
+    assert torch.autograd.gradcheck(lambda flux: like(flux, *tables), flux)
 
 
 def test_large_data_are_summed_in_pieces_to_the_same_value(monkeypatch):

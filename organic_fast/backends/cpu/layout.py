@@ -89,7 +89,7 @@ def _links(table: Links) -> tuple[Any, ...]:
         for array in vars(table.trends).values()
     )
     links = 2 * table.index.astype(np.int32, order="C") + table.negative
-    return links, table.summed, table.scale, table.blocks.astype(np.int32), trends
+    return links, table.summed, table.scale, table.blocks.astype(np.int32), table.by_block.astype(np.int32), trends
 
 
 def geometry(kernels: ModuleType, given: Geometry) -> Any:

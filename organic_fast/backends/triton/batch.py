@@ -40,7 +40,8 @@ class Workspace:
         likelihood, critic = self.likelihood, self.critic if kind.critic else None
         shifts = self.shifts if "sparco" in kind.groups else None
         launches = [self.schedule.begin(kind.critic), *self.generator.forward(kind.norm)]
-        launches += ([shifts.forward()] if shifts else []) + likelihood.to_visibilities() + likelihood.to_loss()
+        launches += [self.shifts.forward()] if self.shifts else []
+        launches += likelihood.to_visibilities() + likelihood.to_loss()
         launches += critic.forward if critic else []
         if kind.groups:
             launches += [*likelihood.back_to_visibilities(kind.log_data), likelihood.back_through_mix(bool(shifts))]

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from ...physics.geometry import Geometry
-from ...physics.links import Links, Summed
+from ...physics.links import Links, group_numbers
 from .launch import Memory, cdiv
-from .settings import tile
+from .settings import SPREAD_NODES, tile
 
 
 def _transpose(owner: np.ndarray, owners: int) -> tuple[np.ndarray, np.ndarray]:
@@ -19,12 +19,7 @@ class LinkTable:
     """`Links` on the device. Its points start at `first` among all the points."""
 
     def __init__(self, links: Links, first: int, memory: Memory) -> None:
-        self.first, self.count, self.summed, self.is_phase = (
-            first,
-            len(links),
-            links.summed,
-            links.summed == Summed.PHASE,
-        )
+        self.first, self.count, self.summed = first, len(links), links.summed
         self.index, self.factors = memory.constant(links.index, torch.int32), memory.constant(links.factors)
         self.trends = [
             memory.constant(array, torch.float32 if array.dtype.kind == "f" else torch.int32)
@@ -69,7 +64,12 @@ class Layout:
         owner = np.concatenate([(first[which] + step) @ (1, across) for step, which in reached])
         self.patches = across * (self.rows // patch)
         starts, order = _transpose(owner, self.patches)
-        self.patch_starts = integers(starts)
+        # Long lists are cut into pieces, each for a program of its own, so that one image's data can fill a card.
+        first_pieces = np.append(0, np.ceil(np.diff(starts) / SPREAD_NODES).astype(np.int64).cumsum())
+        patches = group_numbers(first_pieces)
+        self.pieces, self.first_pieces, self.piece_patches = len(patches), integers(first_pieces), integers(patches)
+        within = (np.arange(self.pieces) - first_pieces[patches]) * SPREAD_NODES
+        self.piece_starts = integers(np.append(starts[patches] + within, starts[-1]))
         self.patch_nodes = integers(np.concatenate([which for _, which in reached])[order])
 
         firsts = np.cumsum([0, *map(len, links)])
@@ -77,6 +77,7 @@ class Layout:
         self.summed = integers(np.repeat([table.summed for table in links], np.diff(firsts)))
         pairs = list(zip(links, firsts, strict=False))
         self.blocks = integers(np.concatenate([*(table.blocks[:-1] + first for table, first in pairs), firsts[-1:]]))
+        self.by_block = integers(np.concatenate([table.by_block + first for table, first in pairs]))
 
         starts, order = _transpose(np.concatenate([table.index.ravel() for table in links]), self.samples)
         point = np.concatenate([np.tile(first + np.arange(len(table)), len(table.index)) for table, first in pairs])

@@ -2,12 +2,13 @@
 
 from torch import Tensor
 
+from ...physics.links import Summed
 from .launch import Launch, Memory, cdiv
 from .layout import Layout
 from .linear import matmul, sum_parts
 from .settings import tile
 from .terms import common_errors_fwd, sums_bwd, sums_fwd, terms_fwd, trends_fwd
-from .visibilities import grid_bwd, visibilities_bwd, visibilities_fwd
+from .visibilities import grid_bwd, taps_bwd, visibilities_bwd, visibilities_fwd
 
 
 class FusedLikelihood:
@@ -22,6 +23,7 @@ class FusedLikelihood:
         self.flux, self.flux_grad = memory.empty(size, n, n), memory.empty(size, n, n)
         self.half = memory.empty(size, n, 2 * layout.columns)  # transformed along u alone; then that stage's gradient
         self.grid, self.grid_grad = (memory.empty(size, 2 * layout.rows, layout.columns) for _ in range(2))
+        self.patch_parts = memory.empty(size, layout.pieces, 2 * tile("spread").m ** 2)
         self.mix, self.mix_grad = (memory.empty(size, 3, samples) for _ in range(2))
         self.image, self.image_grad, self.visibilities, self.visibility_grad = (
             memory.empty(size, samples, 2) for _ in range(4)
@@ -54,11 +56,11 @@ class FusedLikelihood:
         launches = []
         for table in self.layout.tables:
             if table.trends:
-                starts, members, basis, dual, offset = table.trends
-                x, *tables = (self.slopes, basis, dual, None) if transposed else (self.sums, dual, basis, offset)
-                groups, unwrap = len(starts) - 1, table.is_phase and not transposed
-                arguments = x, starts, members, *tables, self.layout.points, table.first, groups
-                launches.append(self._along("samples", groups, trends_fwd, *arguments, UNWRAP=unwrap))
+                starts, members, basis, dual, target, followed = table.trends
+                forward = self.sums, dual, basis, target, followed if table.summed == Summed.PHASE else None
+                x, *tables = (self.slopes, basis, dual, None, None) if transposed else forward
+                arguments = x, starts, members, *tables, self.layout.points, table.first, len(starts) - 1
+                launches.append(self._along("samples", len(starts) - 1, trends_fwd, *arguments))
         return launches
 
     def to_observables(self, with_loss: bool = False) -> list[Launch]:
@@ -82,7 +84,7 @@ class FusedLikelihood:
         """From `visibilities` and `loss` to `fdata`, and the `slopes` of the points' sums."""
         t, launches = self.layout, self.to_observables(with_loss=True)
         if self.loss.shape[1] == 3:
-            buffers = t.blocks, self.loss, self.residuals, self.rises, self.slopes, self.fdata_parts
+            buffers = t.blocks, t.by_block, self.loss, self.residuals, self.rises, self.slopes, self.fdata_parts
             blocks = len(t.blocks) - 1
             launches.append(self._along("points", blocks, common_errors_fwd, *buffers, t.points, blocks))
         return [*launches, sum_parts(self.fdata_parts, self.fdata)]
@@ -106,13 +108,16 @@ class FusedLikelihood:
 
     def back_to_flux(self) -> list[Launch]:
         """The rest of the way, to `flux_grad`."""
-        t, size = self.layout, self.size
+        t, size, spread = self.layout, self.size, tile("spread")
         return [
             sum_parts(self.total_parts, self.total_grad),
             Launch(
-                grid_bwd, (t.patches, size), self.image_grad, self.total_grad, t.corner, t.taps, t.node_weights,
-                t.patch_starts, t.patch_nodes, self.grid_grad, t.samples, t.columns, t.rows * t.columns,
-                WIDTH=t.width, **tile("spread").options,
+                taps_bwd, (t.pieces, size), self.image_grad, t.corner, t.taps, t.node_weights, t.piece_patches,
+                t.piece_starts, t.patch_nodes, self.patch_parts, t.samples, t.columns, WIDTH=t.width, **spread.options,
+            ),
+            Launch(
+                grid_bwd, (t.patches, size), self.patch_parts, self.total_grad, t.first_pieces, self.grid_grad,
+                t.pieces, t.columns, t.rows * t.columns, BLOCK_M=spread.m, num_warps=spread.warps,
             ),
             matmul(t.along_v_adjoint, self.grid_grad, self.half.view(size, -1, t.columns)),
             matmul(self.half, t.along_u_adjoint, self.flux_grad),

@@ -44,6 +44,7 @@ TILES: dict[str, tuple[Tile, ...]] = {
 }
 OUTPUT_PIXELS = 1024  # pixels that one program of the output convolution's backward pass sums over
 LATENT_PARTS = 128  # the most pieces that the latent gradient's sum over features is cut into
+SPREAD_NODES = 256  # the most nodes that one program takes back to the grid
 MAX_BATCH = 2048  # runs; more would not fill a card any better
 MEMORY_SHARE = 0.3  # of free memory for one batch, since a caller may prepare the next while it holds the last
 

@@ -30,8 +30,9 @@ def angle(re: tl.tensor, im: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def wrapped(phase: tl.tensor) -> tl.tensor:
-    return phase - tl.floor(phase * (0.5 / math.pi) + 0.5) * (2 * math.pi)
+def turns(phase: tl.tensor) -> tl.tensor:
+    """The nearest whole number of turns, in radians."""
+    return tl.floor(phase * (0.5 / math.pi) + 0.5) * (2 * math.pi)
 
 
 @triton.jit(do_not_specialize=["samples", "points", "first", "count"])
@@ -60,10 +61,10 @@ def sums_fwd(
 @triton.jit(do_not_specialize=["points", "first", "groups"])
 def trends_fwd(
     x_ptr: tl.tensor, starts_ptr: tl.tensor, members_ptr: tl.tensor, from_ptr: tl.tensor, onto_ptr: tl.tensor,
-    offset_ptr: tl.tensor, points: tl.tensor, first: tl.tensor, groups: tl.tensor,
-    UNWRAP: tl.constexpr, BLOCK_M: tl.constexpr,
+    target_ptr: tl.tensor, followed_ptr: tl.tensor, points: tl.tensor, first: tl.tensor, groups: tl.tensor,
+    BLOCK_M: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Twin of `_Detrend`, in place: x += offset - onto (from^T x). With the two tables swapped it is the transpose."""
+    """Twin of `_Detrend`, in place. With no target, and with `from` and `onto` swapped, it is the transpose."""
     x_ptr += tl.program_id(1).to(tl.int64) * points + first
     group, k = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M), tl.arange(0, 4)[None, :]
     start = tl.load(starts_ptr + group, group < groups, 0)
@@ -75,15 +76,17 @@ def trends_fwd(
             inside = i < size
             at_ptr = x_ptr + tl.load(members_ptr + start + i, inside, 0)
             x, cell, held = tl.load(at_ptr, inside, 0.0), (start + i)[:, None] * RANK + k, inside[:, None] & (k < RANK)
-            if UNWRAP:
-                x = last + wrapped(x - last)
-                last = x
+            if target_ptr is not None:
+                x -= tl.load(target_ptr + start + i, inside, 0.0)
+            if followed_ptr is not None:
+                x -= turns(x - last)
+                last = tl.where(tl.load(followed_ptr + start + i, inside, 0) != 0, x, last)
             if sweep == 0:
                 trend += tl.load(from_ptr + cell, held, 0.0) * x[:, None]
             else:
                 x -= tl.sum(tl.load(onto_ptr + cell, held, 0.0) * trend, 1)
-                if offset_ptr is not None:
-                    x += tl.load(offset_ptr + start + i, inside, 0.0)
+                if target_ptr is not None:
+                    x += tl.load(target_ptr + start + i, inside, 0.0)
                 tl.debug_barrier()  # several warps may hold one element, and all must read it before any writes it
                 tl.store(at_ptr, x, inside)
             i += 1
@@ -102,12 +105,12 @@ def terms_fwd(
     at, summed = run * points + point, tl.load(summed_ptr + point)
     x = tl.load(sums_ptr + at)
     rise = tl.exp(tl.where(summed == LOG_POWER, x, 0.0))
-    observable = tl.where(summed == PHASE, wrapped(x), tl.where(summed == LOG_POWER, rise, x))
+    observable = tl.where(summed == PHASE, x - turns(x), tl.where(summed == LOG_POWER, rise, x))
     tl.store(observables_ptr + at, observable, inside)
     if loss_ptr is not None:
         loss_ptr += run * ROWS * points + point
         residual = observable - tl.load(loss_ptr)
-        phase = wrapped(residual)
+        phase = residual - turns(residual)
         if not LOW_CP:
             rise = tl.where(summed == PHASE, tl.cos(phase * 0.5), rise)
             phase = tl.sin(phase * 0.5) * 2
@@ -123,29 +126,32 @@ def terms_fwd(
 
 @triton.jit(do_not_specialize=["points", "blocks"])
 def common_errors_fwd(
-    starts_ptr: tl.tensor, loss_ptr: tl.tensor, residuals_ptr: tl.tensor, rises_ptr: tl.tensor, slopes_ptr: tl.tensor,
-    parts_ptr: tl.tensor, points: tl.tensor, blocks: tl.tensor, BLOCK_M: tl.constexpr,
+    starts_ptr: tl.tensor, members_ptr: tl.tensor, loss_ptr: tl.tensor, residuals_ptr: tl.tensor, rises_ptr: tl.tensor,
+    slopes_ptr: tl.tensor, parts_ptr: tl.tensor, points: tl.tensor, blocks: tl.tensor, BLOCK_M: tl.constexpr,
 ) -> None:  # fmt: skip
     """Twin of the end of `PlainMisfit.forward`, where each block's common error takes its most likely size."""
     run = tl.program_id(1).to(tl.int64)
     block = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
     start = tl.load(starts_ptr + block, block < blocks, 0)
     length = tl.load(starts_ptr + block + 1, block < blocks, 0) - start
-    factor_ptr, at, most = loss_ptr + (run * 3 + 1) * points + start, run * points + start, tl.max(length, 0)
+    factor_ptr, at, most = loss_ptr + (run * 3 + 1) * points, run * points, tl.max(length, 0)
     i, pull, stiffness = 0, tl.full((BLOCK_M,), 0, tl.float32), tl.full((BLOCK_M,), 1, tl.float32)
     while i < most:
-        common = tl.load(factor_ptr + points + i, i < length, 0.0)
-        weight = tl.load(factor_ptr + i, i < length, 0.0) * common
-        pull += weight * tl.load(residuals_ptr + at + i, i < length, 0.0)
+        inside = i < length
+        p = tl.load(members_ptr + start + i, inside, 0)
+        common = tl.load(factor_ptr + points + p, inside, 0.0)
+        weight = tl.load(factor_ptr + p, inside, 0.0) * common
+        pull += weight * tl.load(residuals_ptr + at + p, inside, 0.0)
         stiffness += weight * common
         i += 1
     size = pull / stiffness
     i, total = 0, size * size
     while i < most:
         inside = i < length
-        rest = tl.load(residuals_ptr + at + i, inside, 0.0) - size * tl.load(factor_ptr + points + i, inside, 0.0)
-        weighted = tl.load(factor_ptr + i, inside, 0.0) * rest
-        tl.store(slopes_ptr + at + i, 2 * weighted * tl.load(rises_ptr + at + i, inside, 0.0), inside)
+        p = tl.load(members_ptr + start + i, inside, 0)
+        rest = tl.load(residuals_ptr + at + p, inside, 0.0) - size * tl.load(factor_ptr + points + p, inside, 0.0)
+        weighted = tl.load(factor_ptr + p, inside, 0.0) * rest
+        tl.store(slopes_ptr + at + p, 2 * weighted * tl.load(rises_ptr + at + p, inside, 0.0), inside)
         total += weighted * rest
         i += 1
     tl.store(parts_ptr + run * tl.num_programs(0) + tl.program_id(0), tl.sum(total, 0))

@@ -66,32 +66,53 @@ def visibilities_bwd(
         tl.store(mix_grad_ptr + row + 2 * samples, im, inside)
 
 
+@triton.jit
+def patch_cells(patch: tl.tensor, columns: tl.tensor, SIDE: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """The part, row and column of each of a patch's (SIDE, 2 SIDE) values, and the value's place among them."""
+    m, n, across = tl.arange(0, SIDE)[:, None], tl.arange(0, 2 * SIDE)[None, :], columns // SIDE
+    return n // SIDE, patch // across * SIDE + m, patch % across * SIDE + n % SIDE, m * (2 * SIDE) + n
+
+
 @triton.jit(do_not_specialize=["samples"])
-def grid_bwd(
-    grad_ptr: tl.tensor, flux_grad_ptr: tl.tensor, corner_ptr: tl.tensor, taps_ptr: tl.tensor,
-    node_weights_ptr: tl.tensor, starts_ptr: tl.tensor, nodes_ptr: tl.tensor, out_ptr: tl.tensor,
-    samples: tl.tensor, columns: tl.tensor, cells: tl.tensor,
-    WIDTH: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_K: tl.constexpr,
+def taps_bwd(
+    grad_ptr: tl.tensor, corner_ptr: tl.tensor, taps_ptr: tl.tensor, node_weights_ptr: tl.tensor,
+    patches_ptr: tl.tensor, starts_ptr: tl.tensor, nodes_ptr: tl.tensor, parts_ptr: tl.tensor,
+    samples: tl.tensor, columns: tl.tensor, WIDTH: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Twin of autograd through the taps of `Gridding`. Each patch of cells gathers the nodes that reach it."""
-    run, patch, across = tl.program_id(1).to(tl.int64), tl.program_id(0), columns // BLOCK_M
-    row = (patch // across * BLOCK_M + tl.arange(0, BLOCK_M))[:, None]
-    n = tl.arange(0, 2 * BLOCK_M)[None, :]
-    part, column = n // BLOCK_M, patch % across * BLOCK_M + n % BLOCK_M
+    """Twin of autograd through the taps of `Gridding`. A program gathers one piece of the nodes that reach a patch."""
+    run, piece = tl.program_id(1).to(tl.int64), tl.program_id(0)
+    part, row, column, place = patch_cells(tl.load(patches_ptr + piece), columns, BLOCK_M)
     total = tl.full((BLOCK_M, 2 * BLOCK_M), 0, tl.float32)
-    start, end = tl.load(starts_ptr + patch), tl.load(starts_ptr + patch + 1)
+    start, end = tl.load(starts_ptr + piece), tl.load(starts_ptr + piece + 1)
     while start < end:
         entry = start + tl.arange(0, BLOCK_K)
         listed = entry < end
         node = tl.load(nodes_ptr + entry, listed, 0)
+        own_ptr = taps_ptr + node.to(tl.int64) * (2 * WIDTH)
         a = row - tl.load(corner_ptr + node * 2 + 1)[None, :]
         b = column - tl.load(corner_ptr + node * 2)[:, None]
-        along_v = tl.load(taps_ptr + node[None, :] * (2 * WIDTH) + WIDTH + a, (a >= 0) & (a < WIDTH), 0.0)
-        along_u = tl.load(taps_ptr + node[:, None] * (2 * WIDTH) + b, (b >= 0) & (b < WIDTH), 0.0)
+        along_v = tl.load(own_ptr[None, :] + WIDTH + a, (a >= 0) & (a < WIDTH), 0.0)
+        along_u = tl.load(own_ptr[:, None] + b, (b >= 0) & (b < WIDTH), 0.0)
         grad = tl.load(grad_ptr + (run * samples + (node % samples)[:, None]) * 2 + part, listed[:, None], 0.0)
         grad *= tl.load(node_weights_ptr + node // samples)[:, None]
         total = tl.dot(along_v, along_u * grad, total, input_precision="ieee")
         start += BLOCK_K
+    tl.store(parts_ptr + (run * tl.num_programs(0) + piece) * (2 * BLOCK_M * BLOCK_M) + place, total)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def grid_bwd(
+    parts_ptr: tl.tensor, flux_grad_ptr: tl.tensor, firsts_ptr: tl.tensor, out_ptr: tl.tensor,
+    pieces: tl.tensor, columns: tl.tensor, cells: tl.tensor, BLOCK_M: tl.constexpr,
+) -> None:  # fmt: skip
+    """Adds up each patch's pieces from `taps_bwd`, and gives the last real cell the gradient of the total flux."""
+    run, patch = tl.program_id(1).to(tl.int64), tl.program_id(0)
+    part, row, column, place = patch_cells(patch, columns, BLOCK_M)
+    total = tl.full((BLOCK_M, 2 * BLOCK_M), 0, tl.float32)
+    piece, end = tl.load(firsts_ptr + patch), tl.load(firsts_ptr + patch + 1)
+    while piece < end:
+        total += tl.load(parts_ptr + (run * pieces + piece) * (2 * BLOCK_M * BLOCK_M) + place)
+        piece += 1
     cell = part * cells + row * columns + column
     total = tl.where(cell == cells - 1, tl.load(flux_grad_ptr + run), total)
     tl.store(out_ptr + run * 2 * cells + cell, total)

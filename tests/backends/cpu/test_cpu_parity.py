@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from cases import random_data, random_prior, random_runs, relative_error
+from cases import STARS, random_data, random_prior, random_runs, relative_error
 
 from organic_fast.backends.cpu import CpuBackend, kernels
 from organic_fast.backends.interface import Job, Rates, Stage
 from organic_fast.backends.reference import ReferenceBackend
-from organic_fast.physics.likelihood import Geometry
-from organic_fast.physics.sparco import FITTABLE
+from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.scene import Scene
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels are not built")
 
@@ -33,9 +34,9 @@ def fp32_build(request, monkeypatch):
     monkeypatch.setenv("ORGANIC_FAST_ISA", request.param)
 
 
-def pair(stages, shape="paper-like", count=3, precision="fp32", chained=False, **geometry):
+def pair(stages, shape="paper-like", count=3, precision="fp32", chained=False, fit=(), **geometry):
     prior, data = random_prior(**SHAPES[shape]), random_data()
-    job = Job(prior, Geometry(data, prior.npix, 1.0, **geometry), tuple(stages), chained, precision=precision)
+    job = Job(prior, Geometry(data, prior.npix, 1.0, **geometry), STARS, tuple(stages), fit, chained, precision=precision)
     runs = random_runs(prior, data, count)
     assert CpuBackend.declines(job) is None
     return CpuBackend(job).prepare(runs), ReferenceBackend(replace(job, precision="fp64")).prepare(runs), runs
@@ -44,12 +45,14 @@ def pair(stages, shape="paper-like", count=3, precision="fp32", chained=False, *
 def gradient_errors(group, norm, **options):
     """With beta1 = 0 and a huge eps, a step is the gradient times a constant. Compare the changes that it makes."""
 
+    options["fit"] = tuple(STARS.kinds) if group == "sparco" else ()
+
     def step(rate):
-        return Stage(1, Rates(**{group: rate * 1e9}), norm, beta1=0, beta2=0, eps=1e9, fit=FITTABLE, latent_penalty=0.3)
+        return Stage(1, Rates(**{group: rate * 1e9}), norm, beta1=0, beta2=0, eps=1e9, latent_penalty=0.3)
 
     def change(batch, rate):
         def look():
-            return batch.sparco() if group == "sparco" else batch.images(norm).double()
+            return batch.values() if group == "sparco" else batch.images(norm).double()
 
         before = look()
         losses = batch.advance(step(rate), 0, 1)
@@ -85,14 +88,14 @@ def test_bf16_values_and_gradients(group, shape):
         [Stage(8, EVERYTHING)],
         [Stage(8, EVERYTHING, amsgrad=True, beta2=0.5)],
         [
-            Stage(6, Rates(latent=0.05, sparco=0.005), "frozen", True, 0.01, warmup=2, fit=("fstar", "xsec", "denv")),
+            Stage(6, Rates(latent=0.05, sparco=0.005), "frozen", True, 0.01, warmup=2),
             Stage(8, Rates(features=0.01, norms=0.003, output=0.001), "frozen", True, cooldown=4),
         ],
     ],
     ids=["paper", "amsgrad", "fast"],
 )
 def test_trajectories(fp32_build, stages):
-    ours, truth, _ = pair(stages, fourier="bilinear", use_low_cp_approx=True)
+    ours, truth, _ = pair(stages, fit=("fstar", "xsec", "denv"), fourier="bilinear", use_low_cp_approx=True)
     for stage in stages:
         pieces = torch.cat([ours.advance(stage, 0, 3), ours.advance(stage, 3, stage.steps - 3)], dim=1)
         whole = truth.advance(stage, 0, stage.steps)
@@ -100,7 +103,7 @@ def test_trajectories(fp32_build, stages):
         assert relative_error(pieces[..., 1], whole[..., 1]) < 1e-3
     assert relative_error(ours.images(stage.norm), truth.images(stage.norm)) < 1e-3
     assert relative_error(ours.latents(), truth.latents()) < 1e-3
-    assert relative_error(ours.sparco(), truth.sparco()) < 1e-3
+    assert relative_error(ours.values(), truth.values()) < 1e-3
 
 
 @pytest.mark.parametrize("eps", [1e-7, 1e-2])  # the second is near the gradients' size, where rows differ most
@@ -119,16 +122,16 @@ def test_chain_carries_the_dense_layer(fp32_build, eps):
 
 
 def test_fitted_fractions_stay_physical():
-    stage = Stage(6, Rates(sparco=0.4), fit=("fstar", "fbkg"))
-    ours, truth, runs = pair([stage])
+    stage = Stage(12, Rates(sparco=0.4))
+    ours, truth, runs = pair([stage], fit=("fstar", "fbkg"))
     for step in range(stage.steps):
         for batch in ours, truth:
             batch.advance(stage, step, 1)
-        fractions = ours.sparco()[:, [1, 7, 11]]
+        fractions = ours.values()[:, [1, 7, 11]]
         assert (fractions >= 0).all()
-        assert (fractions.sum(dim=1) <= 0.99 + 1e-6).all()
-    assert relative_error(ours.sparco(), truth.sparco()) < 1e-3
-    assert torch.equal(ours.sparco()[:, 7], runs.sparco[:, 7])
+        assert (fractions.sum(dim=1) <= 1 - LEAST_IMAGE_FLUX + 1e-12).all()
+    assert relative_error(ours.values(), truth.values()) < 1e-3
+    assert torch.equal(ours.values()[:, 7], runs.values[:, 7])
 
 
 @pytest.mark.parametrize("threads", [1, 3, 5])

@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget
 from organic_fast.backends.interface import Job, Rates, Stage
 from organic_fast.backends.triton import TritonBackend
 from organic_fast.backends.triton.launch import Launch
-from organic_fast.physics.likelihood import Geometry
+from organic_fast.physics.geometry import Geometry
 
 EVERYTHING = Rates(dense=2e-4, convs=2e-4, norms=2e-4, output=2e-4)
 PAPER = {"npix": 128, "widths": (256, 128, 64, 32), "critic": (32, 64, 128), "latent": 100}

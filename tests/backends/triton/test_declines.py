@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 import torch
-from cases import random_data, random_prior
+from cases import STARS, random_data, random_prior
 
 from organic_fast.backends import triton as package
 from organic_fast.backends.interface import Job
-from organic_fast.physics.likelihood import Geometry
+from organic_fast.physics.geometry import Geometry
 
-JOB = Job(random_prior(8), Geometry(random_data(), 8, 0.6), (), device=torch.device("cuda"))
+JOB = Job(random_prior(8), Geometry(random_data(), 8, 0.6), STARS, (), device=torch.device("cuda"))
 declines = package.TritonBackend.declines
 
 

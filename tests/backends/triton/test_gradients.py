@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 from backends.triton.pairs import backends
-from cases import random_data, random_prior, random_runs, relative_error
+from cases import STARS, random_data, random_prior, random_runs, relative_error
 
 from organic_fast.backends.interface import Rates, Stage
-from organic_fast.backends.triton import output, settings
+from organic_fast.backends.triton import layout, output, settings
 from organic_fast.backends.triton.settings import Tile
-from organic_fast.physics.likelihood import Geometry
-from organic_fast.physics.sparco import FITTABLE
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.scene import Scene
 
 RATE = 1e-3
 WEIGHTS = {"convs": RATE, "norms": RATE, "output": RATE}
@@ -36,17 +36,18 @@ def gradients(batch):
         add(f"norms.{i}.weight", conv.above.norm, lambda grad: grad[:, 0])
         add(f"norms.{i}.bias", conv.above.norm, lambda grad: grad[:, 1])
     add("output.weight", generator.output.weights.master, lambda grad: grad.permute(0, 3, 1, 2)[:, None])
-    add("sparco", work.likelihood.sparco)
+    if work.shifts:
+        add("sparco", work.shifts.values)
     return found
 
 
-def one_step(device, prior, rates, *, count=2, mu=300.0, error_scale=1.0, precisions=("fp32", "fp64"), **stage):
+def one_step(device, prior, rates, *, count=2, mu=300.0, error_scale=1.0, precisions=("fp32", "fp64"), fit=(), **stage):
     """A stage, and a batch on each backend that has yet to take it. This `mu` lets the discriminator rival the data."""
     data = random_data()
     data.v2.error[:] *= error_scale
     data.cp.error[:] *= error_scale
     stage, runs = Stage(1, rates, beta1=0.0, **stage), random_runs(prior, data, count, mu / error_scale**2)
-    pair = backends(device, prior, Geometry(data, prior.npix, 0.6), [stage], precisions=precisions)
+    pair = backends(device, prior, Geometry(data, prior.npix, 0.6), [stage], fit=fit, precisions=precisions)
     return stage, *(backend.prepare(runs) for backend in pair)
 
 
@@ -75,7 +76,7 @@ def assert_below(found, limit):
 @pytest.mark.parametrize("group", ["latent", "dense", "features"])
 def test_every_group(device, group, norm):
     rates = Rates(**{group: RATE}, **WEIGHTS, sparco=RATE)
-    assert_below(errors(device, random_prior(16), rates, norm=norm, fit=FITTABLE), 1e-4)
+    assert_below(errors(device, random_prior(16), rates, norm=norm, fit=tuple(STARS.kinds)), 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +106,7 @@ def test_sums_that_span_many_programs(device, monkeypatch):
     for name, tile in small.items():
         monkeypatch.setitem(settings.TILES, name, (tile,))
     monkeypatch.setattr(output, "OUTPUT_PIXELS", 128)
+    monkeypatch.setattr(layout, "SPREAD_NODES", 40)
     prior = random_prior(20, widths=(32, 32), critic=(16, 32))
     assert_below(errors(device, prior, Rates(latent=RATE, **WEIGHTS)), 1e-4)
 

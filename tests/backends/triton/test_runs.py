@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 import torch
 from backends.triton.pairs import backends
-from cases import random_data, random_prior, random_runs, relative_error
+from cases import STARS, random_data, random_prior, random_runs, relative_error
 
-from organic_fast.backends.interface import MAX_STAR_FLUX, Rates, Stage
+from organic_fast.backends.interface import Rates, Stage
 from organic_fast.backends.triton import batch as batch_module
 from organic_fast.backends.triton import launch
-from organic_fast.physics.likelihood import Geometry
-from organic_fast.physics.sparco import FITTABLE, FRACTIONS, PARAMETERS
+from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
+from organic_fast.physics.sparco import PARAMETERS
 from organic_fast.prior.prior import Prior
 
 DATA = random_data()
@@ -26,7 +27,7 @@ FEATURES = Stage(3, Rates(features=0.03, norms=0.01, output=0.003), "frozen", lo
 def assert_same(fused, plain, norm):
     assert relative_error(fused.images(norm), plain.images(norm)) < 1e-4
     assert relative_error(fused.latents(), plain.latents()) < 1e-4
-    assert relative_error(fused.sparco(), plain.sparco()) < 1e-4
+    assert relative_error(fused.values(), plain.values()) < 1e-4
 
 
 def follow(fused, plain, stage, chunks=None):
@@ -53,7 +54,7 @@ def test_the_default_recipe_shares_its_convolutions(device):
     fused, plain = batches(device, [LATENT, FEATURES], runs)
     follow(fused, plain, LATENT, [2, 1])
     follow(fused, plain, FEATURES)
-    assert torch.equal(fused.sparco(), runs.sparco)
+    assert torch.equal(fused.values(), runs.values)
     assert all(conv.weights.stride == 0 for conv in fused.workspace.generator.convs)
     launched = {each.kernel.__name__ for step in fused.workspace.steps.values() for each in step.launches}
     assert not [name for name in launched if name.startswith("critic") or name == "conv_bwd_weights"]
@@ -84,21 +85,23 @@ def test_a_chain(device, stages):
         assert_same(fused, plain, "image")
 
 
-@pytest.mark.parametrize("fit", [FITTABLE, ("fstar", "fsec", "denv")])
-def test_fitted_sparco_values_and_their_projection(device, fit):
-    stage, runs = Stage(2, Rates(sparco=0.3), fit=fit, amsgrad=True), random_runs(PRIOR, DATA, 2, mu=0)
-    fractions = [PARAMETERS.index(name) for name in FRACTIONS]
-    runs.sparco[:, fractions] = torch.tensor([[0.1, 0.05, 0.8], [0.9, 0.05, 0.01]], dtype=torch.float64)
-    fused, plain = batches(device, [stage], runs)
+@pytest.mark.parametrize("fit", [tuple(STARS.kinds), ("fstar", "denv")])
+def test_fitted_values_and_their_limits(device, fit):
+    stage, runs = Stage(2, Rates(sparco=0.3), amsgrad=True), random_runs(PRIOR, DATA, 2, mu=0)
+    fractions = STARS.places(STARS.fractions)
+    runs.values[:, fractions] = torch.tensor([[0.1, 0.01, 0.88], [0.02, 0.9, 0.01]], dtype=torch.float64)
+    fused, plain = batches(device, [stage], runs, fit=fit)
     seen = []
     for step in range(2):
         fused.advance(stage, step, 1), plain.advance(stage, step, 1)
-        torch.testing.assert_close(fused.sparco(), plain.sparco(), rtol=1e-4, atol=0)
-        seen += fused.sparco()[:, fractions]
+        # A fraction at its limit of zero is the difference of two numbers near 0.02, one of them in fp32.
+        torch.testing.assert_close(fused.values(), plain.values(), rtol=1e-4, atol=1e-8)
+        seen += fused.values()[:, fractions]
+    assert all(values.min() >= 0 and values.sum() < 1 - LEAST_IMAGE_FLUX + 1e-12 for values in seen)
     assert any((values == 0).any() for values in seen)
-    assert any(abs(values.sum() - MAX_STAR_FLUX) < 1e-12 for values in seen)
+    assert len(fit) > 2 or any(abs(1 - values.sum() - LEAST_IMAGE_FLUX) < 1e-8 for values in seen)
     fixed = [i for i, name in enumerate(PARAMETERS) if name not in fit]
-    assert torch.equal(fused.sparco()[:, fixed], runs.sparco[:, fixed])
+    assert torch.equal(fused.values()[:, fixed], runs.values[:, fixed])
 
 
 def test_a_prior_without_a_discriminator(device):
@@ -107,8 +110,8 @@ def test_a_prior_without_a_discriminator(device):
 
 
 def test_a_non_finite_run_harms_neither_its_neighbours_nor_the_next_batch(device):
-    stages = [replace(LATENT, steps=1), replace(PAPER, steps=2, rates=replace(PAPER.rates, sparco=0.01), fit=FRACTIONS)]
-    backend, runs = backends(device, PRIOR, GEOMETRY, stages)[0], random_runs(PRIOR, DATA, 2)
+    stages = [replace(LATENT, steps=1), replace(PAPER, steps=2, rates=replace(PAPER.rates, sparco=0.01))]
+    backend, runs = backends(device, PRIOR, GEOMETRY, stages, fit=STARS.fractions)[0], random_runs(PRIOR, DATA, 2)
 
     def outcome(runs):
         batch = backend.prepare(runs)
@@ -164,12 +167,12 @@ def test_a_restart_that_the_job_did_not_announce_is_refused(device):
         fused.restart(runs)
 
 
-def test_observables_of_more_images_than_a_batch_holds(device):
+def test_the_chi2_of_more_images_than_the_buffers_hold(device):
     fused, plain = backends(device, PRIOR, GEOMETRY, [])
-    fused.capacity = 2
+    fused.likelihood._capacity = 2
     runs = random_runs(PRIOR, DATA, 3)
-    flux = plain.prepare(runs).images("image")
-    assert relative_error(fused.observables(flux, runs.sparco), plain.observables(flux, runs.sparco)) < 1e-4
+    given = plain.prepare(runs).images("image"), runs.values, runs.weights
+    assert relative_error(fused.fdata(*given), plain.fdata(*given)) < 1e-4
 
 
 def test_capacity_follows_the_memory_that_a_run_needs(device):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 from backends.triton.pairs import backends
-from cases import BINARY
+from cases import STARS
 
 from organic_fast.backends.interface import Rates, Runs, Stage
 from organic_fast.backends.triton.settings import TILES, Tile
-from organic_fast.physics.likelihood import Geometry
+from organic_fast.physics.geometry import Geometry
 
 STAGE = Stage(10, Rates(dense=1e-4, convs=1e-4, norms=1e-4, output=1e-4), amsgrad=True)
 # The interpreter's time goes by the number of operations, hardly by their size.
@@ -48,9 +48,9 @@ def test_recorded_losses(device, shared, kind, monkeypatch):
     prior = import_keras(folder / "generator64.h5", folder / "discriminator64.h5")
     recorded = np.load(folder / "values.npz")
     backend, _ = backends(device, prior, Geometry(data, 64, 0.6, "bilinear"), [STAGE], chained=kind == "chain")
-    sparco = torch.tensor(BINARY.values(), dtype=torch.float64).repeat(3, 1)
+    values = STARS.vector().repeat(3, 1)
     latents = torch.from_numpy(recorded[f"{kind}_z"]).double()
-    runs = Runs(latents, torch.full((3,), 2.0).double(), sparco, torch.ones(3, len(data)), torch.arange(3))[:restarts]
+    runs = Runs(latents, torch.full((3,), 2.0).double(), values, torch.ones(3, len(data)), torch.arange(3))[:restarts]
 
     if kind == "reset":
         losses = backend.prepare(runs).advance(STAGE, 0, steps)

@@ -5,7 +5,7 @@ import torch
 
 if find_spec("triton") is None:
     collect_ignore = [
-        f"test_{name}.py" for name in ("compile", "engine", "gradients", "likelihood", "runs", "upstream")
+        f"triton/test_{name}.py" for name in ("compile", "engine", "gradients", "likelihood", "runs", "upstream")
     ]
 
 
