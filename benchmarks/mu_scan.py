@@ -7,7 +7,7 @@ from report import RESULTS, print_table, store
 from truths import PS, STAR, paper_case
 
 import organic_fast as of
-from organic_fast.io.plots import save_figure
+from organic_fast.plots import save_figure
 
 PAPER_MU = [1e-6, 1e-4, 1e-3, 0.01, 0.1, 1, 2, 5, 10, 50, 100]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from truths import PS, STAR, paper_case
 
 import organic_fast as of
-from organic_fast.io.plots import draw_image, save_figure
-from organic_fast.io.plots.canvas import Box, caption, new_figure, panel
-from organic_fast.io.plots.errors import draw_contours
+from organic_fast.plots import draw_image, save_figure
+from organic_fast.plots.canvas import Box, caption, new_figure, panel
+from organic_fast.plots.errors import draw_contours
 
 if __name__ == "__main__":
     case = paper_case("C")

@@ -13,8 +13,8 @@ from report import RESULTS, print_table, store
 from truths import BLOB, NPIX, PS, Case, paper_case, random_case
 
 import organic_fast as of
-from organic_fast.io.plots import sample_sheet, save_figure
 from organic_fast.physics.units import Array, sky_offsets
+from organic_fast.plots import sample_sheet, save_figure
 
 
 def with_errors_times(case: Case, factor: float) -> Case:

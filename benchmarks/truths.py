@@ -11,7 +11,7 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 import organic_fast as of
-from organic_fast.io.images import Image
+from organic_fast.io.images import SkyImage
 from organic_fast.physics.units import Array, sky_offsets
 from organic_fast.prior.sources import FAMILIES
 from organic_fast.prior.sources.dust import DustDisc
@@ -32,7 +32,7 @@ class Case:
     data: of.Observations
     star: of.SPARCO = STAR
     ps: float = PS
-    original: Image | None = None  # the truth on its own pixels, where those are others
+    original: SkyImage | None = None  # the truth on its own pixels, where those are others
 
 
 def pixels(fine: Array) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from report import markdown_table
 
-from organic_fast.io.plots import sample_sheet, save_figure
-from organic_fast.io.plots.canvas import LITERAL, printable
-from organic_fast.io.plots.training import MAX_COLUMNS
+from organic_fast.plots import sample_sheet, save_figure
+from organic_fast.plots.canvas import LITERAL, printable
+from organic_fast.plots.training import MAX_COLUMNS
 
 from .record import TRUTH, Record
 from .summary import against_others, medians

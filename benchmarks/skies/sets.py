@@ -18,7 +18,7 @@ from .observing import CAMPAIGNS, FAIR, GOOD, PRECISE, Campaign, Precision, dirt
 
 
 @dataclass(frozen=True)
-class Plan:
+class CaseDesign:
     """All that decides one case."""
 
     name: str
@@ -53,41 +53,41 @@ class Plan:
         write_image(truth, ps, truth_file, cards, overwrite)
 
 
-def _plans(cases: Sequence[tuple[Family, bool]], seed: tuple[int, int]) -> list[Plan]:
+def _designs(cases: Sequence[tuple[Family, bool]], seed: tuple[int, int]) -> list[CaseDesign]:
     """Campaigns and precisions come by turns. Without a star V2 is small, and the floor of `FAIR` would drown it."""
-    plans, counts = [], Counter[str]()
+    designs, counts = [], Counter[str]()
     for number, (family, star) in enumerate(cases):
         counts[kind := family.draw.__name__] += 1
         precision = ((FAIR, GOOD, FAIR, GOOD, PRECISE) if star else (GOOD, GOOD, PRECISE))[number % (5 if star else 3)]
         campaign = CAMPAIGNS[(number + seed[1]) % len(CAMPAIGNS)]
-        plans.append(Plan(f"{kind}_{counts[kind]}", family, star, campaign, precision, (*seed, number)))
-    return plans
+        designs.append(CaseDesign(f"{kind}_{counts[kind]}", family, star, campaign, precision, (*seed, number)))
+    return designs
 
 
-def _development(seed: int) -> list[Plan]:
-    return _plans(familiar.CASES, (1, seed))
+def _development(seed: int) -> list[CaseDesign]:
+    return _designs(familiar.CASES, (1, seed))
 
 
-def _development_dirty(seed: int) -> list[Plan]:
+def _development_dirty(seed: int) -> list[CaseDesign]:
     names = "disc_1 disc_2 disc_4 edge_on_1 far_companion_2 pinwheel_1 spiral_2 spotted_1 eclipse_2 halo_1".split()
-    return [replace(plan, dirty=True) for plan in _development(seed) if plan.name in names]
+    return [replace(design, dirty=True) for design in _development(seed) if design.name in names]
 
 
-def _numbered(plans: Sequence[Plan]) -> list[Plan]:
+def _numbered(designs: Sequence[CaseDesign]) -> list[CaseDesign]:
     """Names that do not give the family away."""
-    return [replace(plan, name=f"{n:02}" + "_dirty" * plan.dirty) for n, plan in enumerate(plans, 1)]
+    return [replace(design, name=f"{n:02}" + "_dirty" * design.dirty) for n, design in enumerate(designs, 1)]
 
 
-def _sealed(seed: int) -> list[Plan]:
-    return _numbered(_plans(sealed.CASES, (2, seed)))
+def _sealed(seed: int) -> list[CaseDesign]:
+    return _numbered(_designs(sealed.CASES, (2, seed)))
 
 
-def _sealed_errors(seed: int) -> list[Plan]:
-    plans = _plans(sealed.CASES_WITH_STARS, (3, seed))
-    return _numbered([replace(plan, dirty=number % 2 == 1) for number, plan in enumerate(plans)])
+def _sealed_errors(seed: int) -> list[CaseDesign]:
+    designs = _designs(sealed.CASES_WITH_STARS, (3, seed))
+    return _numbered([replace(design, dirty=number % 2 == 1) for number, design in enumerate(designs)])
 
 
-SETS: dict[str, Callable[[int], list[Plan]]] = {
+SETS: dict[str, Callable[[int], list[CaseDesign]]] = {
     "dev": _development,
     "dev_dirty": _development_dirty,
     "sealed": _sealed,
@@ -97,8 +97,8 @@ SETS: dict[str, Callable[[int], list[Plan]]] = {
 
 def write_set(name: str, folder: Path, seed: int = 0, dirty: bool = False, overwrite: bool = False) -> None:
     """Another `seed` gives other sources of the same families. `dirty` adds the hidden errors to every case."""
-    plans = [replace(plan, dirty=plan.dirty or dirty) for plan in SETS[name](seed)]
+    designs = [replace(design, dirty=design.dirty or dirty) for design in SETS[name](seed)]
     if not overwrite:
-        refuse_existing([file for plan in plans for file in plan.files(folder)])
-    for plan in plans:
-        plan.write(folder, overwrite)
+        refuse_existing([file for design in designs for file in design.files(folder)])
+    for design in designs:
+        design.write(folder, overwrite)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..engine.scoring import observables, plain_likelihood
 from ..errors import InputError, check_integer, check_positive, checks_flags
-from ..io.grid import Grid
+from ..io.grid import PixelGrid
 from ..io.oifits import read_oifits
 from ..io.sources import Source
 from ..physics.components import Component
@@ -117,4 +117,4 @@ def _square(image: ArrayLike) -> Array:
     pixels = pixels.astype(np.float64)
     if not np.isfinite(pixels).all() or pixels.sum() <= 0:
         raise InputError("The image's pixels must be finite, and their sum above zero.")
-    return Grid.ours(pixels.shape).reorient(pixels)
+    return PixelGrid.ours(pixels.shape).reorient(pixels)

@@ -21,9 +21,9 @@ from ..files import PathLike, as_path
 from ..io.results import check_free
 from ..io.results.folder import CUBE
 from ..machine import check_memory
-from ..modes import usual_modes
 from ..physics.observations import Observations, check_data
 from ..physics.sparco import SPARCO, NotGiven, check_star
+from ..torch_state import default_torch_state
 from .errors import Errors
 from .result import Result
 
@@ -31,7 +31,7 @@ _MAX_DRAWS = 9_999_999  # the files of draws are named with seven digits
 _FEWEST_GROUPS = 10
 
 
-@usual_modes()
+@default_torch_state()
 @checks_flags
 def bootstrap(
     data: Observations,

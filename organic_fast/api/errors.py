@@ -20,7 +20,7 @@ class Errors(Uncertainties):
 
     def plot(self) -> "Figure":
         """The image with its significance contours, beside the error maps."""
-        from ..io.plots.errors import overview
+        from ..plots.errors import overview
 
         return overview(self)
 
@@ -30,8 +30,8 @@ class Errors(Uncertainties):
         with staged(folder, overwrite, PRODUCTS) as stage:
             write_maps(self, stage)
             if plots:
-                from ..io.plots import save_figure
-                from ..io.plots.errors import contours
+                from ..plots import save_figure
+                from ..plots.errors import contours
 
                 save_figure(contours(self), stage / "bootstrap_image.png")
                 save_figure(self.plot(), stage / "bootstrap_maps.png")

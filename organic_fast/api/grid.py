@@ -17,10 +17,10 @@ from ..files import PathLike, as_path
 from ..io.results.folder import check_free, discard, staged
 from ..lists import combinations, label
 from ..machine import check_memory
-from ..modes import usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
 from ..prior.prior import Prior
+from ..torch_state import default_torch_state
 from .result import Result
 
 if TYPE_CHECKING:
@@ -67,13 +67,13 @@ class Grid:
 
     def plot(self) -> "Figure":
         """The reduced chi2 against each value that varies."""
-        from ..io.plots.grid import profiles
+        from ..plots.grid import profiles
 
         return profiles(self.table, list(self.points[0]))
 
     def l_curve(self) -> "Figure":
         """-log D against the reduced chi2, along `mu`."""
-        from ..io.plots.grid import l_curve
+        from ..plots.grid import l_curve
 
         if "mu" not in self.points[0]:
             raise InputError("An L-curve needs a grid over mu.")
@@ -96,7 +96,7 @@ class Grid:
                 writer.writeheader()
                 writer.writerows(self.table)
             if plots:
-                from ..io.plots import save_figure
+                from ..plots import save_figure
 
                 save_figure(self.plot(), new / "grid.png")
                 if "mu" in self.points[0]:
@@ -114,7 +114,7 @@ class Grid:
         return "\n".join(lines)
 
 
-@usual_modes()
+@default_torch_state()
 @checks_flags
 def grid(
     data: Observations,

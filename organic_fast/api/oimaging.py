@@ -19,13 +19,13 @@ from ..files import PathLike, as_path, refuse_existing
 from ..io.grid import origin
 from ..io.oimaging import Canvas, Parameters, Request, read_request, star_cards, write_answer
 from ..io.results import check_free
-from ..modes import usual_modes
 from ..physics.components import Shape
 from ..physics.geometry import Geometry
 from ..physics.observations import Observations
 from ..physics.scene import Scene
 from ..physics.units import Array
 from ..prior.prior import Prior, shipped_priors
+from ..torch_state import default_torch_state
 from ..version import __version__
 from .result import Result
 
@@ -45,7 +45,7 @@ class Answer:
     notes: tuple[str, ...]
 
 
-@usual_modes()
+@default_torch_state()
 @checks_flags
 def oimaging(
     source: PathLike, out: PathLike, *, overwrite: bool = False, ignored: Sequence[str] = (), **options: Any

@@ -4,13 +4,13 @@ from typing import Any
 
 from ..engine.reconstruction import reconstruction
 from ..engine.settings import check_settings
-from ..modes import usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
+from ..torch_state import default_torch_state
 from .result import Result
 
 
-@usual_modes()
+@default_torch_state()
 def reconstruct(data: Observations, star: SPARCO | None, **options: Any) -> Result:
     """Image `data`, beside the stars that `star` describes; None means no star.
 

@@ -30,14 +30,14 @@ class Result(Reconstruction):
         with staged(folder, overwrite) as stage:
             write_result(self, stage)
             if plots:
-                from ..io.plots import run_figures, save_figure
+                from ..plots import run_figures, save_figure
 
                 for name, figure in run_figures(self):
                     save_figure(figure, stage / f"{name}.png")
 
     def plot(self) -> "Figure":
         """The image, and its fit to the data, as one figure."""
-        from ..io.plots import overview
+        from ..plots import overview
 
         return overview(self)
 

@@ -15,13 +15,13 @@ from ..files import PathLike, as_path, refuse_existing
 from ..io.images import read_planes
 from ..io.results import check_free
 from ..io.sources import Source
-from ..modes import seeded, single_precision, usual_modes
 from ..prior.architecture import MAX_WEIGHTS, DiscriminatorSpec, GeneratorSpec
 from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
 from ..prior.sources import FAMILIES
 from ..rng import MAX_SEED
-from ..training.adversarial import CRITIQUE, Adversarial, Contest, Critique, blank_critic
+from ..torch_state import default_torch_state, seeded, single_precision
+from ..training.adversarial import CRITIQUE, Adversarial, AdversarialSettings, Critique, blank_critic
 from ..training.emulation import Emulation, blank_emulator
 from ..training.examples import Augmentation, BroadExamples, Examples, FamilyExamples, ImageExamples
 from ..training.loop import Training
@@ -39,7 +39,7 @@ _MAX_MODELS = 100_000  # 1.7 GB
 _SHEET = 8  # images in a row of the sample sheet
 
 
-@usual_modes()
+@default_torch_state()
 @single_precision()
 @checks_flags
 def train(
@@ -100,7 +100,9 @@ def train(
         generator.to(where)
         phases: list[Phase] = [Emulation(generator, examples, emulate, batch, seed, where)] if emulate else []
     if adversarial:
-        phases.append(Adversarial(generator, discriminator, examples, adversarial, Contest(), seed, where, warm))
+        phases.append(
+            Adversarial(generator, discriminator, examples, adversarial, AdversarialSettings(), seed, where, warm)
+        )
     if critique:
         phases.append(Critique(generator, discriminator, examples, critique, CRITIQUE, seed, where))
     settings = steps | {"examples": examples.identity, "batch": batch, "seed": seed, "start": origin and origin.digest}
@@ -158,7 +160,7 @@ def _draw(
     prior: Prior, examples: Examples, training: Training, folder: Path, where: torch.device, paired: bool
 ) -> None:
     """Models above the generator's images: of the same latent vectors where `paired` and those are known."""
-    from ..io.plots import sample_sheet, save_figure, training_losses
+    from ..plots import sample_sheet, save_figure, training_losses
 
     random = torch.Generator(where).manual_seed(0)
     rows: dict[str, torch.Tensor] = {}

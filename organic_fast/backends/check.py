@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from .. import rng
-from ..modes import seeded, usual_modes
 from ..physics.geometry import Geometry
 from ..physics.measurements import Measurements
 from ..physics.observations import Observations
@@ -20,6 +19,7 @@ from ..physics.units import MAS
 from ..prior.architecture import DiscriminatorSpec, GeneratorSpec
 from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
+from ..torch_state import default_torch_state, seeded
 from .interface import Backend, Job, Rates, Runs, Stage
 from .reference import ReferenceBackend
 
@@ -111,7 +111,7 @@ def fault(kind: type[Backend], device: torch.device, precision: str) -> str | No
     job = replace(trial_job(*SMALL, 90), precision=precision, device=device)
     for name, stage in STAGES.items():
         try:
-            with usual_modes():
+            with default_torch_state():
                 passed = compare(kind, job, stage).passed
         except Exception as error:  # a compiler or a driver can fail in any way
             return f"its kernels failed on this device ({type(error).__name__}: {str(error)[:200]})"

@@ -15,13 +15,13 @@ class Search:
     stage: Stage  # which fits the latent vector
     candidates: int  # random vectors scored for each contender, which starts at the best
     contenders: int  # for each restart
-    heat: int  # steps of `stage` after which only the best contenders go on
+    trial_steps: int  # steps of `stage` after which only the best contenders go on
 
     def __post_init__(self) -> None:
         vars(self).update(
             candidates=check_integer("candidates", self.candidates, 1, 100_000),
             contenders=check_integer("contenders", self.contenders, 1, 1000),
-            heat=check_integer("heat", self.heat, 0, MAX_STEPS),
+            trial_steps=check_integer("trial_steps", self.trial_steps, 0, MAX_STEPS),
         )
 
 

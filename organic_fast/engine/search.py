@@ -51,7 +51,7 @@ def tournament(task: Task, search: Search, winners: int, fewest: int = _FEWEST_C
     scores = _fit(task, candidates, replace(search.stage, steps=0), "scoring")[1].view(count, -1)
     contenders = Starts(drawn[torch.arange(count), scores.argmin(dim=1)], task.values(count))
 
-    contenders, fdata = _fit(task, contenders, replace(search.stage, steps=search.heat, cooldown=0), "searching")
+    contenders, fdata = _fit(task, contenders, replace(search.stage, steps=search.trial_steps, cooldown=0), "searching")
     best = fdata.argsort(stable=True)[:winners]
     finalists, fdata = _fit(task, Starts(contenders.latents[best], contenders.values[best]), search.stage, "fitting")
     order = fdata.argsort(stable=True)

@@ -28,7 +28,7 @@ def origin(rows: int, columns: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class PixelGrid:
     """A pixel lies `ps * steps @ ((row, column) - reference)` mas (north, east) of the star."""
 
     steps: Array
@@ -36,11 +36,11 @@ class Grid:
     ps: float | None
 
     @classmethod
-    def ours(cls, shape: tuple[int, ...]) -> "Grid":
+    def ours(cls, shape: tuple[int, ...]) -> "PixelGrid":
         return cls(_OURS, np.array(origin(*shape), dtype=np.float64), None)
 
     @classmethod
-    def from_header(cls, header: fits.Header, shape: tuple[int, ...]) -> "Grid":
+    def from_header(cls, header: fits.Header, shape: tuple[int, ...]) -> "PixelGrid":
         # Upstream ORGANIC gives its unit as the axis type, and its CRPIX2 is a pixel off.
         upstream = header.get("CTYPE1") == "milliarcsecond" and "CUNIT1" not in header
         matrix = _cd_matrix(header)

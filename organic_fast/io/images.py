@@ -15,7 +15,7 @@ from ..files import PathLike, atomic
 from ..physics.units import Array
 from .cards import encode_text
 from .fitsfile import open_fits, parsing
-from .grid import Grid, origin
+from .grid import PixelGrid, origin
 from .models import intensity, mend_centre, without_star
 from .sources import Source, find_files
 
@@ -24,7 +24,7 @@ MAX_BYTES = 4 << 30
 Cards = Mapping[str, Any]  # keyword -> value, or (value, comment)
 
 
-class Image(NamedTuple):
+class SkyImage(NamedTuple):
     pixels: Array  # (n, n)
     ps: float | None  # mas; None if the header has no pixel size
 
@@ -68,7 +68,7 @@ def write_image(
         hdu.writeto(partial)
 
 
-def read_image(path: PathLike, plane: int | None = None) -> Image:
+def read_image(path: PathLike, plane: int | None = None) -> SkyImage:
     """A square image in FITS orientation with the header's reference pixel at the origin, and its pixel size.
 
     `plane`, counted from zero, chooses among the total-intensity planes of a cube.
@@ -85,8 +85,8 @@ def read_image(path: PathLike, plane: int | None = None) -> Image:
     if not np.isfinite(pixels).all():
         raise InputError(f"{file} holds NaN or infinite pixels. Set them to zero.")
     with parsing(f"The header of {file}"):
-        grid = Grid.from_header(header, pixels.shape)
-    return Image(grid.reorient(pixels), grid.ps)
+        grid = PixelGrid.from_header(header, pixels.shape)
+    return SkyImage(grid.reorient(pixels), grid.ps)
 
 
 def read_planes(source: Source) -> Iterator[Array]:

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ..backends.choice import choose_likelihood, make_likelihood
 from ..backends.likelihood import BOTH_GRADIENTS, Tables
-from ..modes import recording
 from ..physics.geometry import Geometry
 from ..physics.scene import Scene
 from ..physics.units import Array
+from ..torch_state import recording
 
 Outputs = tuple[Tensor, Tensor, Tensor]
 

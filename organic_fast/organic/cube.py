@@ -13,13 +13,13 @@ from ..engine.combine import median_image
 from ..engine.recipes import MAX_RESTARTS
 from ..errors import InputError, check_integer, checks_flags
 from ..files import PathLike, as_path
-from ..io.plots import save_figure
-from ..io.plots.clusters import group_scatter, image_tiles, profile_figure, show
-from ..io.plots.observables import chi2_text
 from ..io.sources import Source
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
 from ..physics.units import Array, sky_offsets
+from ..plots import save_figure
+from ..plots.clusters import group_scatter, image_tiles, profile_figure, show
+from ..plots.observables import chi2_text
 from .cube_file import LOSSES, CubeFile
 from .data import Data
 

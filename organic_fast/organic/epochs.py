@@ -8,9 +8,9 @@ from pathlib import Path
 
 import torch
 
-from ..io.plots import sample_sheet, save_figure, training_losses
+from ..plots import sample_sheet, save_figure, training_losses
 from ..prior.prior import Network, Prior, with_weights
-from ..training.adversarial import Adversarial, Contest
+from ..training.adversarial import Adversarial, AdversarialSettings
 from ..training.examples import ImageExamples
 from ..training.loop import Training
 from ..training.phase import Phase
@@ -34,7 +34,7 @@ class Epochs:
         start: Prior,
         examples: ImageExamples,
         count: int,
-        contest: Contest,
+        adversarial: AdversarialSettings,
         seed: int,
         device: torch.device,
         folder: Path,
@@ -42,12 +42,12 @@ class Epochs:
         critic = start.discriminator or untrained(start.npix, 1, seed).discriminator
         assert critic is not None
         self.generator, self.discriminator = copy.deepcopy(start.generator).to(device), copy.deepcopy(critic).to(device)
-        self.examples, self.folder, self.batches = examples, folder, math.ceil(len(examples) / contest.batch)
+        self.examples, self.folder, self.batches = examples, folder, math.ceil(len(examples) / adversarial.batch)
         steps = count * self.batches
         settings = {"adversarial": steps, "examples": examples.identity, "seed": seed, "start": start.digest}
-        settings |= asdict(contest)
+        settings |= asdict(adversarial)
         self.notes = {"training": [*start.notes.get("training", []), settings], "version": __version__}
-        self.phase = Adversarial(self.generator, self.discriminator, examples, steps, contest, seed, device)
+        self.phase = Adversarial(self.generator, self.discriminator, examples, steps, adversarial, seed, device)
         self.training = Training([self.generator, self.discriminator], [self.phase], settings, folder / CHECKPOINT)
 
     @property

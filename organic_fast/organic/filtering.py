@@ -8,10 +8,10 @@ from ..engine.combine import median_image
 from ..engine.scoring import frgl_of
 from ..errors import InputError, check_integer
 from ..io.images import Cards
-from ..io.plots import save_figure
-from ..io.plots.clusters import labelled_image
-from ..io.plots.observables import chi2_text
 from ..physics.units import Array
+from ..plots import save_figure
+from ..plots.clusters import labelled_image
+from ..plots.observables import chi2_text
 from ..prior.prior import Prior
 from .cube import Cube
 from .cube_file import CubeFile

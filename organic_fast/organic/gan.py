@@ -16,19 +16,19 @@ from ..backends.interface import Rates
 from ..engine.recipes import RECIPES, Recipe
 from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
-from ..io.plots import save_figure
-from ..io.plots.clusters import labelled_image
 from ..io.results import check_free
 from ..io.sources import Source
 from ..lists import MAX_GRID_POINTS
-from ..modes import single_precision, usual_modes
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO
+from ..plots import save_figure
+from ..plots.clusters import labelled_image
 from ..prior.keras import import_keras
 from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
 from ..rng import MAX_SEED
-from ..training.adversarial import Contest
+from ..torch_state import default_torch_state, single_precision
+from ..training.adversarial import AdversarialSettings
 from . import runs
 from .cube import Cube
 from .data import Data
@@ -105,7 +105,7 @@ class GAN:
     def noiselength(self) -> int:
         return self.prior.generator.spec.latent
 
-    @usual_modes()
+    @default_torch_state()
     @checks_flags
     def image_reconstruction(
         self,
@@ -187,7 +187,7 @@ class GAN:
         stage = replace(recipe.stages[0], rates=rates, beta1=self.adam_beta1, amsgrad=bool(self.amsgrad))
         return replace(recipe, stages=(stage,), chained=not reinit_gen, keep_optimiser=not self.reset_opt)
 
-    @usual_modes()
+    @default_torch_state()
     @single_precision()
     @checks_flags
     def train(
@@ -219,7 +219,7 @@ class GAN:
         saves = {check_integer("Each of save_epochs", epoch, 0, _MAX_EPOCHS) for epoch in np.ravel(save_epochs)}
         if late := {epoch for epoch in saves if epoch >= nepochs}:
             warnings.warn(f"Epochs count from 0, so save_epochs {sorted(late)} will not be reached.", stacklevel=5)
-        contest = Contest(
+        adversarial = AdversarialSettings(
             batch=check_integer("nbatch", nbatch, 2, 10_000),
             rate=self.adam_lr,
             beta1=self.adam_beta1,
@@ -229,7 +229,7 @@ class GAN:
             discriminator_steps=check_integer("overtrain_discr", overtrain_discr, 1, 1000),
         )
         folder, seed = as_path(save_dir), check_integer("seed", seed, 0, MAX_SEED)
-        epochs = Epochs(self.prior, input_images.examples, nepochs, contest, seed, choose_device(device), folder)
+        epochs = Epochs(self.prior, input_images.examples, nepochs, adversarial, seed, choose_device(device), folder)
         self._claim(folder, [FINAL, *map(epoch_name, saves - late)], overwrite or epochs.resumed)
         self.prior = epochs.run(plot_epochs, saves, progress)
         self.trained, self.save_dir = True, save_dir

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ..errors import check_integer
-from ..modes import seeded
 from ..prior.architecture import DiscriminatorSpec, GeneratorSpec
 from ..prior.keras import export_keras
 from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
+from ..torch_state import seeded
 
 
 def untrained(npix: int, latent: int, seed: int) -> Prior:

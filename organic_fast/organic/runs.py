@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from .. import plots
 from ..analysis.resampling import resample
 from ..api.result import Result
 from ..engine.reconstruction import execute, plan, settle
 from ..engine.settings import Settings, check_settings
-from ..io import plots
-from ..io.plots.losses import log_scale
 from ..io.results.folder import staged
 from ..lists import combinations, label
 from ..machine import check_memory
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
+from ..plots.losses import log_scale
 from .cube import PRODUCTS
 
 FOLDER = "img_rec"

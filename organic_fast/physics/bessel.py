@@ -8,7 +8,6 @@ import torch
 from scipy import special
 from torch import Tensor
 
-
 _SERIES_TERMS = 12  # which reach double precision up to |x| = 2
 
 

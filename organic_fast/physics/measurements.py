@@ -122,7 +122,7 @@ class Measurements:
             new[1:] |= np.abs(np.diff(column)) > _SAME_BASELINE * size[1:]
         return new
 
-    def check(self, observable: Observable) -> None:
+    def validate(self, observable: Observable) -> None:
         name, shape = observable.name, observable.uv_shape
         if self.value.ndim != 1 or self.uv.shape != (len(self), *shape):
             raise InputError(

@@ -45,7 +45,7 @@ class Observations:
 
     def __post_init__(self) -> None:
         for name, observable in OBSERVABLES.items():
-            getattr(self, name).check(observable)
+            getattr(self, name).validate(observable)
         for name in self.use or ():
             check_choice("use", name, OBSERVABLES)
             if name not in self.held:

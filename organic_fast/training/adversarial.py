@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..backends.cpu.training import FusedPlayers, suits
+from ..backends.cpu.training import FusedNetworks, suits
 from ..errors import check_integer, check_number, check_positive
 from ..prior.architecture import DiscriminatorSpec
 from ..prior.networks import Discriminator, Generator
@@ -19,7 +19,7 @@ _WARM_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Contest:
+class AdversarialSettings:
     """The settings of adversarial training. The defaults are the paper's."""
 
     batch: int = 50
@@ -47,7 +47,7 @@ def add_background(images: Tensor, chance: float, random: torch.Generator) -> Te
 
 
 @dataclass
-class Players:
+class PlainNetworks:
     """The two networks in plain PyTorch. Images hold flux, from 0 to 1."""
 
     generator: Generator
@@ -78,56 +78,58 @@ class Adversarial(Phase):
         discriminator: Discriminator,
         examples: Examples,
         steps: int,
-        contest: Contest,
+        settings: AdversarialSettings,
         seed: int,
         device: torch.device,
         warm: bool = False,
     ) -> None:
         super().__init__(seed, device)
-        self.generator, self.discriminator, self.steps, self.contest = generator, discriminator, steps, contest
-        self.batches = Batches(examples, contest.batch, self.random)
-        self.players: Players | FusedPlayers = (
-            FusedPlayers(generator, discriminator, contest.batch)
+        self.generator, self.discriminator, self.steps, self.settings = generator, discriminator, steps, settings
+        self.batches = Batches(examples, settings.batch, self.random)
+        self.networks: PlainNetworks | FusedNetworks = (
+            FusedNetworks(generator, discriminator, settings.batch)
             if suits(device, generator, discriminator)
-            else Players(generator, discriminator)
+            else PlainNetworks(generator, discriminator)
         )
-        rates = contest.rate, contest.rate * (_WARM_SHARE if warm else 1)
+        rates = settings.rate, settings.rate * (_WARM_SHARE if warm else 1)
         self.optimisers = [
-            torch.optim.Adam(net.parameters(), rate, (contest.beta1, 0.999), 1e-7, amsgrad=contest.amsgrad, fused=True)
+            torch.optim.Adam(
+                net.parameters(), rate, (settings.beta1, 0.999), 1e-7, amsgrad=settings.amsgrad, fused=True
+            )
             for net, rate in zip((discriminator, generator), rates, strict=True)
         ]
 
     def _latents(self, random: torch.Generator) -> Tensor:
-        return torch.randn(self.contest.batch, self.generator.spec.latent, generator=random, device=self.device)
+        return torch.randn(self.settings.batch, self.generator.spec.latent, generator=random, device=self.device)
 
     def _judge(self, flux: Tensor, label: float, random: torch.Generator) -> Tensor:
         uniform = torch.rand(len(flux), sum(self.discriminator.spec.widths), generator=random, device=self.device)
-        return self.players.judge(flux, self.discriminator.masks(uniform), label)
+        return self.networks.judge(flux, self.discriminator.masks(uniform), label)
 
     def _reals_and_fakes(self, number: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        reals = add_background(self.batches[number][1], self.contest.background_chance, random)
-        return reals, self.players.generate(self._latents(random))
+        reals = add_background(self.batches[number][1], self.settings.background_chance, random)
+        return reals, self.networks.generate(self._latents(random))
 
     def _discriminator_step(self, number: int, random: torch.Generator) -> Tensor:
         """Adam does not see that the gradient is that of the two losses' sum, twice their mean's."""
         self.discriminator.requires_grad_(True).zero_grad()
         with torch.no_grad():
             reals, fakes = self._reals_and_fakes(number, random)
-        loss = (self._judge(fakes, 0, random) + self._judge(reals, self.contest.real_label, random)) / 2
+        loss = (self._judge(fakes, 0, random) + self._judge(reals, self.settings.real_label, random)) / 2
         self.optimisers[0].step()
         return loss
 
     def step(self, number: int) -> Tensor:
-        random, turns = self.random(number), self.contest.discriminator_steps
+        random, turns = self.random(number), self.settings.discriminator_steps
         caught = [self._discriminator_step(number * turns + turn, random) for turn in range(turns)][-1]
         self.discriminator.requires_grad_(False)
         self.generator.requires_grad_(True).zero_grad()
-        loss = self._judge(self.players.generate(self._latents(random)), 1, random)
+        loss = self._judge(self.networks.generate(self._latents(random)), 1, random)
         self.optimisers[1].step()
         return torch.stack([caught, loss])
 
 
-CRITIQUE = Contest(batch=16, rate=1e-3, beta1=0.9)
+CRITIQUE = AdversarialSettings(batch=16, rate=1e-3, beta1=0.9)
 
 
 @torch.no_grad()
@@ -163,5 +165,5 @@ class Critique(Adversarial):
 
     def step(self, number: int) -> Tensor:
         for group in self.optimisers[0].param_groups:
-            group["lr"] = self.contest.rate * min(1, (number + 1) / 20, 2 * (1 - number / self.steps))
+            group["lr"] = self.settings.rate * min(1, (number + 1) / 20, 2 * (1 - number / self.steps))
         return self._discriminator_step(number, self.random(number))[None]

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 from result_cases import make_result
 
-from organic_fast import InputError, load
+from organic_fast import InputError, load, plots
 from organic_fast.files import atomic
-from organic_fast.io import plots
 from organic_fast.io.results import check_free
 from organic_fast.io.results.folder import staged
 

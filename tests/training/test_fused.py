@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from organic_fast.backends.cpu import kernels, layout
-from organic_fast.backends.cpu.training import FusedPlayers, FusedRegression
+from organic_fast.backends.cpu.training import FusedNetworks, FusedRegression
 from organic_fast.training import adversarial, emulation
 
 few = settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -51,18 +51,20 @@ def test_regression(build, prior, own):
 @pytest.mark.parametrize("learner", ["generator", "discriminator"])
 @few
 @given(ours=priors(), count=st.integers(2, 5))
-def test_players(build, learner, ours, count):
+def test_adversarial_gradients(build, learner, ours, count):
     getattr(ours, learner).requires_grad_(True)
     twin, random = copy.deepcopy(ours), torch.Generator().manual_seed(0)
     z = torch.randn(count, 12, generator=random)
     masks = ours.discriminator.masks(torch.rand(count, sum(ours.discriminator.spec.widths), generator=random))
     both = (
-        FusedPlayers(ours.generator, ours.discriminator, count),
-        adversarial.Players(twin.generator, twin.discriminator),
+        FusedNetworks(ours.generator, ours.discriminator, count),
+        adversarial.PlainNetworks(twin.generator, twin.discriminator),
     )
-    images = [players.generate(z) for players in both]
+    images = [networks.generate(z) for networks in both]
     assert relative_error(*(flux.detach() for flux in images)) < 1e-4
-    assert relative_error(*(players.judge(flux, masks, 0.9) for players, flux in zip(both, images, strict=True))) < 1e-4
+    assert (
+        relative_error(*(networks.judge(flux, masks, 0.9) for networks, flux in zip(both, images, strict=True))) < 1e-4
+    )
     assert_same_gradients(getattr(ours, learner), getattr(twin, learner))
     for a, b in zip(ours.generator.norms, twin.generator.norms, strict=True):
         assert relative_error(a.running_mean, b.running_mean) < 1e-5

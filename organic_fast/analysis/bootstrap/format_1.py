@@ -27,6 +27,8 @@ def upgraded(header: dict[str, Any], latents: np.ndarray) -> dict[str, Any]:
     search = identity["recipe.search"]
     for stage in (*header["stages"], *identity["recipe.stages"], *([search["stage"]] if search else [])):
         del stage["fit"]
+    if search:
+        search["trial_steps"] = search.pop("heat")
 
     closed = ""
     if identity["fit"]:

@@ -75,8 +75,8 @@ class _Generate(torch.autograd.Function):
         return None, None, None, of_features, *totals
 
 
-class FusedPlayers:
-    """The twin of `adversarial.Players`, for batches of one size."""
+class FusedNetworks:
+    """The twin of `adversarial.PlainNetworks`, for batches of one size."""
 
     def __init__(self, generator: Generator, discriminator: Discriminator, batch: int) -> None:
         self.module = kernels.load(kernels.choose("auto"))

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ...modes import recording
 from ...physics.geometry import Geometry
 from ...physics.likelihood import PlainLikelihood
+from ...torch_state import recording
 from ..likelihood import VALUE, Evaluation, Evaluator, Tables
 
 

@@ -19,7 +19,7 @@ Channels = tuple[int, ...]  # each numbered in order of wavelength
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class OutputTable:
     """One table to be written."""
 
     instrument: int
@@ -79,7 +79,7 @@ def paired(one: Measurements, other: Measurements) -> tuple[Measurements, list[I
     return cells[kept], [*place[:, kept]]
 
 
-def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[Sheet]:
+def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[OutputTable]:
     """A row for each block, in tables whose points have equal `traits` and one instrument.
 
     Without `keep_order`, rows are regrouped if they would need many tables as they come.
@@ -99,25 +99,25 @@ def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[She
     if len(drafts) > MAX_TABLES:
         raise InputError(f"The data's wavelengths need {len(drafts):,} tables, past the limit of {MAX_TABLES:,}.")
 
-    def sheet(draft: _Draft) -> Sheet:
+    def sheet(draft: _Draft) -> OutputTable:
         point, done = np.full((draft.rows, len(draft.channels)), -1), 0
         for row, numbers in draft.runs:
             cells = order[starts[numbers, None] + np.arange(len(row))]
             point[done : done + len(numbers), _places(row, draft.channels)] = cells
             done += len(numbers)
         own = example[list(draft.channels)]
-        return Sheet(
+        return OutputTable(
             int(points.instrument[own[0]]), tuple(zip(wave[own].tolist(), band[own].tolist(), strict=True)), point
         )
 
     return [sheet(draft) for draft in drafts]
 
 
-def share_channels(sheets: Sequence[Sheet]) -> list[Sheet]:
+def share_channels(sheets: Sequence[OutputTable]) -> list[OutputTable]:
     """Widen each sheet to another's channels where those hold its own, so that an instrument keeps one INSNAME."""
     widest = sorted(dict.fromkeys(sheet.spectrum for sheet in sheets), key=lambda spectrum: -len(spectrum[1]))
 
-    def widened(sheet: Sheet) -> Sheet:
+    def widened(sheet: OutputTable) -> OutputTable:
         width = len(sheet.channels)
         for instrument, channels in widest[:_MANY_TABLES]:
             if instrument == sheet.instrument and width < len(channels) <= _MAX_CELLS_PER_POINT * width:
@@ -125,7 +125,7 @@ def share_channels(sheets: Sequence[Sheet]) -> list[Sheet]:
                 if len(places) == width:
                     point = np.full((len(sheet.point), len(channels)), -1)
                     point[:, places] = sheet.point
-                    return Sheet(instrument, channels, point)
+                    return OutputTable(instrument, channels, point)
         return sheet
 
     return list(map(widened, sheets))

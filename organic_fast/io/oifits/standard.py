@@ -7,7 +7,7 @@ from ...physics.observables import OBSERVABLES, Observable
 
 
 @dataclass(frozen=True)
-class Kind:
+class TableKind:
     name: str  # in OBSERVABLES
     extname: str
     value: str
@@ -26,12 +26,12 @@ class Kind:
 
 _BASELINE, _TRIANGLE = ("UCOORD", "VCOORD"), ("U1COORD", "V1COORD", "U2COORD", "V2COORD")
 KINDS = V2, CP, T3AMP, VISAMP, VISPHI, FLUX = (
-    Kind("v2", "OI_VIS2", "VIS2DATA", "VIS2ERR", _BASELINE),
-    Kind("cp", "OI_T3", "T3PHI", "T3PHIERR", _TRIANGLE),
-    Kind("t3amp", "OI_T3", "T3AMP", "T3AMPERR", _TRIANGLE),
-    Kind("visamp", "OI_VIS", "VISAMP", "VISAMPERR", _BASELINE),
-    Kind("visphi", "OI_VIS", "VISPHI", "VISPHIERR", _BASELINE),
-    Kind("flux", "OI_FLUX", "FLUXDATA", "FLUXERR", ()),
+    TableKind("v2", "OI_VIS2", "VIS2DATA", "VIS2ERR", _BASELINE),
+    TableKind("cp", "OI_T3", "T3PHI", "T3PHIERR", _TRIANGLE),
+    TableKind("t3amp", "OI_T3", "T3AMP", "T3AMPERR", _TRIANGLE),
+    TableKind("visamp", "OI_VIS", "VISAMP", "VISAMPERR", _BASELINE),
+    TableKind("visphi", "OI_VIS", "VISPHI", "VISPHIERR", _BASELINE),
+    TableKind("flux", "OI_FLUX", "FLUXDATA", "FLUXERR", ()),
 )
 
 # The standard requires stations, dates and bandwidths. Where they are not known, the writer puts placeholders, which

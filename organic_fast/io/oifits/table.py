@@ -8,7 +8,7 @@ import numpy as np
 from ...physics.measurements import ABSOLUTE
 from ...physics.provenance import Station
 from ...physics.units import Array, Indices, Mask
-from .standard import Kind
+from .standard import TableKind
 from .targets import Entry
 
 
@@ -16,7 +16,7 @@ from .targets import Entry
 class Table:
     file: str
     index: int  # in the HDUList
-    observable: Kind
+    observable: TableKind
     insname: str
     entries: tuple[Entry, ...]  # the targets that have rows here
     row_entry: Indices  # (rows,) into `entries`

@@ -13,7 +13,7 @@ from .channels import Channels, read_channels
 from .columns import Columns, card_text
 from .exposures import Arrays, read_arrays, read_dates, read_stations
 from .meaning import holds_correlated_fluxes, interpreted
-from .standard import CP, FLUX, KINDS, PROGRAM, V2, Kind
+from .standard import CP, FLUX, KINDS, PROGRAM, V2, TableKind
 from .table import Table
 from .targets import Entry, merge_entries
 
@@ -39,7 +39,7 @@ class _File:
     arrays: Arrays
 
 
-def read_tables(hdus: fits.HDUList, file: str = "the file", kinds: Collection[Kind] = KINDS) -> list[Table]:
+def read_tables(hdus: fits.HDUList, file: str = "the file", kinds: Collection[TableKind] = KINDS) -> list[Table]:
     """A table for each of `kinds` in each HDU that has data of it. `file` is the name for messages.
 
     A fault in V2 or closure phases is an error. One in another observable costs only that table, and leaves a note.
@@ -98,7 +98,7 @@ def read_tables(hdus: fits.HDUList, file: str = "the file", kinds: Collection[Ki
     return [replace(table, notes=(*table.notes, *notes)) for table in found] if notes else found
 
 
-def _value_column(kind: Kind, columns: Columns) -> str:
+def _value_column(kind: TableKind, columns: Columns) -> str:
     """GRAVITY's pipeline names its spectra as a draft of the standard did."""
     return "FLUX" if kind is FLUX and kind.value not in columns else kind.value
 
@@ -117,7 +117,7 @@ def _channels(columns: Columns, file: _File) -> Channels:
     return channels
 
 
-def _table(index: int, kind: Kind, columns: Columns, file: _File, sibling: Table | None) -> Table:
+def _table(index: int, kind: TableKind, columns: Columns, file: _File, sibling: Table | None) -> Table:
     """`sibling` is another observable of the same HDU, which has all but its values in common with this one."""
     channels = _channels(columns, file)
     width = len(channels.wave)

@@ -19,8 +19,20 @@ from ...physics.provenance import CENTRES, Provenance, Station
 from ...physics.units import Indices
 from ...version import __version__
 from ..cards import encode_text
-from .layout import Sheet, arrange, paired, share_channels
-from .standard import DATED_KEY, FLUX, FLUX_ORDER_KEY, KINDS, NO_DATE, NO_NAME, PROGRAM, TRUE_BAND, VISAMP, VISPHI, Kind
+from .layout import OutputTable, arrange, paired, share_channels
+from .standard import (
+    DATED_KEY,
+    FLUX,
+    FLUX_ORDER_KEY,
+    KINDS,
+    NO_DATE,
+    NO_NAME,
+    PROGRAM,
+    TRUE_BAND,
+    VISAMP,
+    VISPHI,
+    TableKind,
+)
 
 # Each undated row gets a date of its own, because some programs take a triangle's baselines from the V2 rows with its
 # stations and date.
@@ -37,7 +49,7 @@ class _Extension:
     """The cells of all the tables of one EXTNAME, which may hold an amplitude and a phase side by side."""
 
     cells: Measurements
-    points: dict[Kind, tuple[Measurements, Indices]]  # with each cell's place among them, or -1
+    points: dict[TableKind, tuple[Measurements, Indices]]  # with each cell's place among them, or -1
     array: Indices  # (cells,) the place of each one's array in the list of those written
 
 
@@ -82,7 +94,7 @@ def _hdus(data: Observations) -> fits.HDUList:
     return fits.HDUList([_primary(origin, list(arrays), min(hdu.header["DATE-OBS"] for hdu in tables)), *hdus])
 
 
-def _extension(data: Observations, kinds: list[Kind], array_of: Indices) -> _Extension:
+def _extension(data: Observations, kinds: list[TableKind], array_of: Indices) -> _Extension:
     parts = [getattr(data, kind.name) for kind in kinds]
     cells, places = paired(*parts) if len(parts) > 1 else (parts[0], [np.arange(len(parts[0]))])
     own = array_of[cells.stations[:, : kinds[0].physics.telescopes]]
@@ -105,7 +117,7 @@ def _table_traits(extension: _Extension) -> Indices:
     return traits
 
 
-def _insnames(origin: Provenance, sheets: Iterable[Sheet]) -> dict[Any, str]:
+def _insnames(origin: Provenance, sheets: Iterable[OutputTable]) -> dict[Any, str]:
     """An instrument with several lists of channels has them numbered."""
     spectra = dict.fromkeys(sheet.spectrum for sheet in sheets)
     unknown = origin.instruments[0] if len(origin.instruments) == 1 else "MULTI" if origin.instruments else NO_NAME
@@ -203,7 +215,9 @@ def _wavelength(channels: tuple[tuple[float, float], ...], insname: str) -> fits
     return _table("OI_WAVELENGTH", len(channels), columns, {"INSNAME": insname})
 
 
-def _data(extension: _Extension, sheet: Sheet, insname: str, arrname: str, placeholder: float) -> fits.BinTableHDU:
+def _data(
+    extension: _Extension, sheet: OutputTable, insname: str, arrname: str, placeholder: float
+) -> fits.BinTableHDU:
     """`placeholder` is the date for the first row if it has none."""
     (rows, width), first, kind = sheet.point.shape, extension.cells[sheet.first], next(iter(extension.points))
     dated, telescopes = bool(np.isfinite(first.mjd[0])), kind.physics.telescopes
@@ -233,7 +247,7 @@ def _data(extension: _Extension, sheet: Sheet, insname: str, arrname: str, place
     return _table(kind.extname, rows, columns, cards)
 
 
-def _nature(kind: Kind, order: int, correlated: bool) -> dict[str, Any]:
+def _nature(kind: TableKind, order: int, correlated: bool) -> dict[str, Any]:
     """The cards from which the reader gets `order` and `correlated` back."""
     if kind is FLUX:
         return {"CALSTAT": "C" if order <= 0 else "U", FLUX_ORDER_KEY: max(order, 0)}

@@ -10,7 +10,7 @@ from astropy.io import fits
 from ...errors import InputError
 from ...physics.pixels import MAX_NPIX, overlaps
 from ...physics.units import Array
-from ..grid import Grid, origin
+from ..grid import PixelGrid, origin
 
 WCS_KEY = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)\d|(CD|PC)\d_\d|WCSAXES")
 _TAIL = 0.05  # of the flux, on each side, that does not count toward a source's extent
@@ -32,7 +32,7 @@ class Canvas:
         shape = hdu.shape[-2:]
         if len(shape) < 2 or hdu.data.size != shape[0] * shape[1] or not 2 <= min(shape) <= max(shape) <= MAX_NPIX:
             raise InputError(f"INIT_IMG must be one image of 2 to {MAX_NPIX} pixels a side, not of shape {hdu.shape}.")
-        grid = Grid.from_header(hdu.header, shape)
+        grid = PixelGrid.from_header(hdu.header, shape)
         if grid.ps is None:
             raise InputError("INIT_IMG has no pixel size. Give it CDELT1 and CDELT2.")
         if not np.array_equal(abs(grid.steps), np.eye(2)):

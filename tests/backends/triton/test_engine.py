@@ -16,7 +16,7 @@ def test_a_bootstrap_with_the_default_recipe_matches_the_reference(device, monke
         QUICK,
         nrestart=2,
         stages=(replace(QUICK.stages[0], steps=2, warmup=0, cooldown=0),),
-        search=of.Search(replace(QUICK.search.stage, steps=1, cooldown=0), candidates=2, contenders=1, heat=1),
+        search=of.Search(replace(QUICK.search.stage, steps=1, cooldown=0), candidates=2, contenders=1, trial_steps=1),
     )
     options = {"prior": random_prior(8, (16, 16), (16,)), "ps": 1.0, "recipe": recipe, "fit": ["fstar"], "nboot": 2}
     ours = of.bootstrap(random_data(), BINARY, backend="triton", device=device, precision="fp32", **options)

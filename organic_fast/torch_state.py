@@ -12,7 +12,7 @@ _GLOBAL_RANDOM = threading.RLock()
 
 
 @contextmanager
-def usual_modes() -> Iterator[None]:
+def default_torch_state() -> Iterator[None]:
     """Autograd records at full precision, whatever `no_grad`, `inference_mode` or `autocast` the caller is in."""
     with (
         unpinned(),
@@ -27,7 +27,7 @@ def usual_modes() -> Iterator[None]:
 @contextmanager
 def recording() -> Iterator[None]:
     """Autograd at full precision, inside a registered operator: there `enable_grad` alone records nothing."""
-    with usual_modes(), ExitStack() as stack:
+    with default_torch_state(), ExitStack() as stack:
         # Under a dispatch mode, as in a compiled graph's first run, an operator runs with lazy conjugation switched
         # off, and complex gradients come out silently wrong. No public call switches it back on.
         for key in (torch.DispatchKey.Conjugate, torch.DispatchKey.Negative, torch.DispatchKey.ZeroTensor):

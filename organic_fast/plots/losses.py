@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from ...engine.result import KEPT, NOT_FINITE, STRAY, Reconstruction
+from ..engine.result import KEPT, NOT_FINITE, STRAY, Reconstruction
 from .canvas import Box, caption, new_figure, panel
 
 STATUS_COLOURS = {KEPT: "#0072b2", STRAY: "#e69f00", NOT_FINITE: "#cc3311"}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...physics.sparco import SPARCO
-from ...physics.units import Array, Indices
+from ..physics.sparco import SPARCO
+from ..physics.units import Array, Indices
 from .canvas import Box, caption, colour_bar, new_figure, panel, printable
 from .image import draw_image
 from .losses import log_scale

@@ -12,15 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 from result_cases import ORIGIN, TARGET, blob, make_result
 
-from organic_fast import SPARCO, InputError, Ring
+from organic_fast import SPARCO, InputError, Ring, plots
 from organic_fast.engine.result import KEPT
-from organic_fast.io import plots
-from organic_fast.io.plots.image import visible_radius
-from organic_fast.io.plots.losses import loss_figure
-from organic_fast.io.plots.points import MAX_SHOWN
 from organic_fast.physics.beam import Beam
 from organic_fast.physics.observations import Observations
 from organic_fast.physics.scene import Scene
+from organic_fast.plots.image import visible_radius
+from organic_fast.plots.losses import loss_figure
+from organic_fast.plots.points import MAX_SHOWN
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -164,7 +163,7 @@ def test_plotting_leaves_matplotlibs_state_alone(tmp_path):
         "organic_fast.load(sys.argv[1]).plot().savefig(sys.argv[2]);"
         "print('matplotlib.pyplot' in sys.modules, before == [*dict.items(matplotlib.rcParams)])"
     )
-    command = [sys.executable, "-c", code, Path(__file__).parent / "format1", tmp_path / "a.pdf"]
+    command = [sys.executable, "-c", code, Path(__file__).parent / "io" / "format1", tmp_path / "a.pdf"]
     assert subprocess.check_output(command, text=True).split() == ["False", "True"]
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
 

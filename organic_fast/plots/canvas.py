@@ -9,8 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from ...errors import check_choice
-from ...files import PathLike, atomic
+from ..errors import check_choice
+from ..files import PathLike, atomic
 
 DPI = 150
 PNG = {"compress_level": 1}
@@ -26,7 +26,7 @@ class Box(NamedTuple):
     height: float
 
 
-class Sheet(Figure):
+class NotebookFigure(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
@@ -36,7 +36,7 @@ class Sheet(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    figure = Sheet((width, height), DPI)
+    figure = NotebookFigure((width, height), DPI)
     figure.set_layout_engine("none")
     return figure
 

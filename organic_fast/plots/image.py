@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Ellipse
 
-from ...physics.beam import Beam
-from ...physics.components import Component, Shape
-from ...physics.parameters import SIZE
-from ...physics.scene import Scene
-from ...physics.sparco import SPARCO
-from ...physics.units import sky_offsets
+from ..physics.beam import Beam
+from ..physics.components import Component, Shape
+from ..physics.parameters import SIZE
+from ..physics.scene import Scene
+from ..physics.sparco import SPARCO
+from ..physics.units import sky_offsets
 from .canvas import Box, colour_bar, new_figure, panel
 
 COLOURS = "inferno"

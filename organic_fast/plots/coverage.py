@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...physics.observations import Observations
+from ..physics.observations import Observations
 from .canvas import Box, caption, colour_bar, new_figure, panel
 from .points import WAVELENGTH, choose, draw_points, wavelength_colours
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 
-from ...physics.observations import Observations
-from ...physics.units import Array, Indices
+from ..physics.observations import Observations
+from ..physics.units import Array, Indices
 
 MAX_SHOWN = 10_000  # more only blot each other out
 WAVELENGTH = "Wavelength (µm)"

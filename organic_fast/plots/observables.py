@@ -6,11 +6,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ...engine.result import Fit
-from ...physics.measurements import ABSOLUTE, Measurements
-from ...physics.observables import OBSERVABLES, Observable
-from ...physics.observations import Observations
-from ...physics.units import Array
+from ..engine.result import Fit
+from ..physics.measurements import ABSOLUTE, Measurements
+from ..physics.observables import OBSERVABLES, Observable
+from ..physics.observations import Observations
+from ..physics.units import Array
 from .canvas import Box, caption, panel
 from .points import WAVELENGTH, choose, draw_points
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from ...engine.result import Reconstruction
-from ...physics.beam import Beam, fit_beam
-from ..results.arrays import reported
-from ..results.folder import STEMS
+from ..engine.result import Reconstruction
+from ..io.results.arrays import reported
+from ..io.results.folder import STEMS
+from ..physics.beam import Beam, fit_beam
 from .canvas import Box, caption, colour_bar, new_figure, printable
 from .coverage import coverage_figure
 from .image import image_figure, image_panel, visible_radius

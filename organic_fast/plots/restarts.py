@@ -9,12 +9,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from ...engine.result import Reconstruction
-from ...errors import checks_flags
-from ...files import PathLike
-from ...physics.beam import fit_beam
-from ...physics.scene import Scene
-from ..results.folder import DIAGNOSTICS, staged
+from ..engine.result import Reconstruction
+from ..errors import checks_flags
+from ..files import PathLike
+from ..io.results.folder import DIAGNOSTICS, staged
+from ..physics.beam import fit_beam
+from ..physics.scene import Scene
 from .canvas import PNG, Box, caption, new_figure
 from .image import draw_image, image_figure, visible_radius
 from .losses import STATUS_COLOURS, draw_curves, step_panels

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from ...errors import InputError
+from ..errors import InputError
 from .canvas import Box, caption, new_figure, panel, printable
 from .image import COLOURS
 from .losses import log_scale
