@@ -17,6 +17,7 @@ from ..backends.cpu.training import FusedRegression, suits
 from ..prior.architecture import GeneratorSpec
 from ..prior.networks import Generator
 from .examples import Batches, Examples
+from .muon import Muon
 from .phase import Phase, mixed_precision
 
 # Chosen on the disc family. Muon on the transposed convolutions gave 0.7 of Adam's error in the same time.
@@ -131,7 +132,7 @@ class Emulation(Phase):
         ]
         self.optimisers = [
             torch.optim.AdamW(groups, betas=(0.9, 0.99), eps=1e-10, weight_decay=0, fused=True),
-            torch.optim.Muon([{"params": self.matrices, "rate": _MUON_RATE}], momentum=0.9, weight_decay=_DECAY),
+            Muon([{"params": self.matrices, "rate": _MUON_RATE}], momentum=0.9, weight_decay=_DECAY),
         ]
 
     def step(self, number: int) -> Tensor:
