@@ -19,7 +19,7 @@ from report import RESULTS, store
 from torch import Tensor
 
 import organic_fast as of
-from organic_fast.physics.fourier import MODES, cycles_per_pixel
+from organic_fast.physics.fourier import MODES
 from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.likelihood import PlainLikelihood
 from organic_fast.physics.scene import Scene
@@ -72,7 +72,7 @@ class Finufft:
     """Both transforms, planned once, in single precision."""
 
     def __init__(self, geometry: Geometry, upsampling: float, threads: int) -> None:
-        u, v = (2 * math.pi * cycles_per_pixel(geometry.data.sampling, geometry.ps)).T.astype(np.float32, order="C")
+        u, v = (2 * math.pi * geometry.nodes()[0]).T.astype(np.float32, order="C")
         options: dict[str, Any] = {"eps": 1e-6, "dtype": "complex64", "upsampfac": upsampling, "nthreads": threads}
         options |= {"allow_tol_too_small": 1, "showwarn": 0}  # or it refuses wherever rounding keeps it from 1e-6
         self.forward = finufft.Plan(2, (geometry.npix,) * 2, isign=-1, **options)

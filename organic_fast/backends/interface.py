@@ -167,7 +167,8 @@ class Batch(ABC):
 
     def _linearise(self, values: Tensor) -> None:
         free, self._values = self._owner.free, values
-        limits = free.limits(values).clamp(-_LINEAR_REACH, _LINEAR_REACH)
+        # Wider by more than fp32 rounds, so that a value which is driven to its limit ends exactly on it.
+        limits = (free.limits(values) * (1 + 2.0**-23)).clamp(-_LINEAR_REACH, _LINEAR_REACH)
         self._set_mix(free.linearised(values, self._owner.dtype), limits.to(self._owner.dtype))
 
     @abstractmethod

@@ -46,7 +46,7 @@ class Placed:
         else:
             with recording():
                 leaf = values.detach().clone().requires_grad_(gradient)
-                mix = self.geometry.mix(self.scene, leaf.reshape(len(flat), -1))
+                mix = self.geometry.mix(self.scene, leaf.reshape(len(flat), -1)).to(x.dtype)
                 tables = Tables(mix.detach(), self.tables.loss)
                 y, of_x, of_mix = self.evaluator(route, flat, tables, gradient * BOTH_GRADIENTS, slopes)
                 of_values = torch.autograd.grad(mix, leaf, of_mix)[0].contiguous() if gradient else of_mix

@@ -53,7 +53,7 @@ def _evaluate_shapes(x: Tensor, sparco: Tensor | None, key: Tensor, route: str, 
 
 
 def _pull_back_shapes(x: Tensor, sparco: Tensor | None, *_: object) -> tuple[Tensor, Tensor]:
-    return x.new_empty(x.shape), x.new_empty(0 if sparco is None else sparco.shape)
+    return x.new_empty(x.shape), x.new_empty(0) if sparco is None else sparco.new_empty(sparco.shape)
 
 
 def _batched(operator: Callable[..., tuple[Tensor, ...]], tensors: int) -> Callable[..., Any]:
@@ -131,7 +131,7 @@ for _operator, _run, _shapes, _formula, _tensors in (
 
 
 def call(route: str, x: Tensor, sparco: Tensor | None, key: Tensor, size: int = 0) -> Tensor:
-    """The route's value, differentiably. `x` and `sparco` share their batch shape, dtype and device."""
+    """The route's value, differentiably. `x` and `sparco` share their batch shape and device."""
     wanted = torch.is_grad_enabled() and (x.requires_grad or (sparco is not None and sparco.requires_grad))
     operator = evaluate if torch.compiler.is_compiling() else _Evaluate.apply
     return operator(x, sparco, key, route, size, wanted and route in SCALAR_ROUTES)[0]

@@ -120,4 +120,4 @@ class Likelihood(torch.nn.Module):
             sparco = torch.where(
                 is_default & (torch.arange(self._count, device=sparco.device) == 0), self._wave0, sparco
             )
-        return images.expand(*batch, -1, -1), sparco.to(images).expand(*batch, -1)
+        return images.expand(*batch, -1, -1), sparco.to(images.device, torch.float64).expand(*batch, -1)

@@ -155,7 +155,7 @@ def test_errors_common_to_a_block_are_a_dense_covariance_matrix(target):
         assert relative_error(ours.ravel(), gradient) < TOLERANCE
 
 
-def test_the_fused_step_with_common_errors_and_fitted_components(target):
+def test_the_fused_step_with_common_errors_and_fitted_components(target, deep_tiles):
     backend, device = target
     scene, prior = Scene.of(BINARY, COMPONENTS), random_prior(8, (16, 16), (16,))
     kinds = "v2", "cp", "correlated visamp", "visphi of order 1", "flux of order 0"
@@ -178,3 +178,24 @@ def test_the_fused_step_with_common_errors_and_fitted_components(target):
     moved, truly = (batch.values() - runs.values for batch in (ours, plain))
     for name, place in zip(fit, scene.places(fit), strict=True):
         assert relative_error(moved[:, place], truly[:, place]) < 10 * TOLERANCE, name
+
+
+@pytest.mark.parametrize("plane", [1, 3])
+def test_the_sign_of_the_phases_across_a_line_that_another_program_simulated(target, deep_tiles, shared, plane):
+    """Rotating gas moves the light to one side in the line's blue wing, and to the other in its red wing."""
+    fits = pytest.importorskip("astropy.io.fits")
+    (backend, device), data = target, of.read_oifits(shared / "planes" / "line.oifits.gz")
+
+    def phases(number):
+        image, header = fits.getdata(shared / "planes" / f"line_plane{number}.fits", header=True)
+        points, spectrum = (part[abs(part.wave - header["WAVE"]) < 1e-11] for part in (data.visphi, data.flux))
+        # The star has half the flux of the continuum, and no line.
+        star = of.SPARCO(fstar=0.5 * np.median(data.flux.value) / spectrum.value.mean(), udstar=0.4, wave0=2.166e-6)
+        absolute = of.Observations(visphi=of.Measurements.of(points.value, points.error, points.uv, points.wave))
+        like = of.Likelihood(absolute, star, 128, 0.4, backend=backend)
+        model = like.observables(torch.tensor(image.astype(np.float32), device=device))[-1]
+        return np.array([points.value, model.cpu().numpy()])
+
+    measured, predicted = phases(plane) - phases(0)
+    assert np.corrcoef(measured, predicted)[0, 1] > 0.95
+    assert measured @ predicted / (predicted @ predicted) == pytest.approx(1, abs=0.15)

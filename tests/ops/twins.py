@@ -11,6 +11,7 @@ from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import MAS
 
 TOLERANCE = 1e-4  # fp32 against float64, in value and in gradient
+ROUNDING = 2.0**-23  # of a visibility in fp32, which remains in a closure phase even where its legs cancel
 
 
 def random_images(*shape, seed=0):
@@ -62,7 +63,7 @@ def compare(data, npix, backend, *, star=BINARY, batch=(2,), device="cpu", dtype
         given = [x.to(device, dtype.to_complex() if x.is_complex() else dtype).clone().requires_grad_() for x in inputs]
         value, truth = ours(*given), twin(*exact)
         assert value.shape == truth.shape, name
-        assert relative_error(value.detach().cpu(), truth.detach()) < TOLERANCE, name
+        assert (value.cpu() - truth).norm() < TOLERANCE * truth.norm() + ROUNDING, name
         slopes = torch.randn(truth.shape, generator=random, dtype=truth.dtype)
         gradients = torch.autograd.grad(value, given, slopes.to(value)), torch.autograd.grad(truth, exact, slopes)
         for found, expected in zip(*gradients, strict=True):

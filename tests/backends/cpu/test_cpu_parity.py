@@ -11,7 +11,6 @@ from organic_fast.backends.interface import Job, Rates, Stage
 from organic_fast.backends.reference import ReferenceBackend
 from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
 from organic_fast.physics.geometry import Geometry
-from organic_fast.physics.scene import Scene
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels are not built")
 
@@ -36,7 +35,9 @@ def fp32_build(request, monkeypatch):
 
 def pair(stages, shape="paper-like", count=3, precision="fp32", chained=False, fit=(), **geometry):
     prior, data = random_prior(**SHAPES[shape]), random_data()
-    job = Job(prior, Geometry(data, prior.npix, 1.0, **geometry), STARS, tuple(stages), fit, chained, precision=precision)
+    job = Job(
+        prior, Geometry(data, prior.npix, 1.0, **geometry), STARS, tuple(stages), fit, chained, precision=precision
+    )
     runs = random_runs(prior, data, count)
     assert CpuBackend.declines(job) is None
     return CpuBackend(job).prepare(runs), ReferenceBackend(replace(job, precision="fp64")).prepare(runs), runs

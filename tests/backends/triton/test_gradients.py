@@ -13,7 +13,6 @@ from organic_fast.backends.interface import Rates, Stage
 from organic_fast.backends.triton import layout, output, settings
 from organic_fast.backends.triton.settings import Tile
 from organic_fast.physics.geometry import Geometry
-from organic_fast.physics.scene import Scene
 
 RATE = 1e-3
 WEIGHTS = {"convs": RATE, "norms": RATE, "output": RATE}

@@ -11,10 +11,12 @@ from cases import STARS, random_data, random_prior, random_runs, relative_error
 from organic_fast.backends.interface import Rates, Stage
 from organic_fast.backends.triton import batch as batch_module
 from organic_fast.backends.triton import launch
-from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
+from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.sparco import PARAMETERS
 from organic_fast.prior.prior import Prior
+
+pytestmark = pytest.mark.usefixtures("deep_tiles")
 
 DATA = random_data()
 PRIOR = random_prior(8, widths=(16, 16, 16), critic=(16, 16))
