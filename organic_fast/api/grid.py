@@ -18,6 +18,7 @@ from ..io.results.folder import check_free, discard, staged
 from ..lists import combinations, label
 from ..machine import check_memory
 from ..physics.observations import Observations
+from ..physics.parameters import FRACTION
 from ..physics.sparco import SPARCO, check_star
 from ..prior.prior import Prior
 from ..torch_state import default_torch_state
@@ -105,6 +106,9 @@ class Grid:
     def __str__(self) -> str:
         rows = [list(self.table[0]), *([f"{value:.5g}" for value in row.values()] for row in self.table)]
         lines = ["".join(f"{cell:>12}" for cell in row) for row in rows]
+        if any(self.results[0].fit.scene.kinds.get(name) == FRACTION for name in self.points[0]):
+            waves = dict.fromkeys(f"{result.sparco.wave0 * 1e6:.4g}" for result in self.results)
+            lines.append(f"Flux fractions hold at {' or '.join(waves)} micron.")
         told: dict[str, list[str]] = {}
         for point, result in zip(self.points, self.results, strict=True):
             for note in result.notes:

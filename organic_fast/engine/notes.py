@@ -20,7 +20,8 @@ _NARROW_FIELD = 4  # in lambda / 2B
 def notes(likelihood: Evaluator, image: Array, fit: Fit, fitted: tuple[str, ...], restarts: Restarts) -> Iterator[str]:
     data, ps, scene = likelihood.geometry.data, likelihood.geometry.ps, fit.scene
     for name in Free(scene, fitted, likelihood.geometry).on_limits(scene.vector()):
-        yield f"{name} ended on its limit, at {scene.named[name]:.6g}, so it is a bound and not a measurement."
+        value = scene.text(name, f"{scene.named[name]:.6g}")
+        yield f"{name} ended on its limit ({value}), so it is a bound and not a measurement."
     if scene.shapes:
         # Three times the scatter that noise gives a reduced chi2.
         alone, scatter = chi2_without_image(likelihood, scene), 3 * (2 / len(data)) ** 0.5

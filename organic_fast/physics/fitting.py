@@ -14,6 +14,7 @@ from .components import Image
 from .geometry import Geometry
 from .observations import Observations
 from .parameters import FRACTION, INCLINATION, SIZE
+from .sampling import Sampling
 from .scene import Scene
 
 LEAST_IMAGE_FLUX = 1e-6
@@ -25,6 +26,7 @@ _STEP_OFF_ZERO = 1e-3
 # A narrower range of wavelength changes a flux ratio by under 2% for each unit of spectral index, and the image takes
 # up so small a change as easily as the spectrum does.
 _NARROWEST = 0.02
+_PROBES = 2000  # samples on which values are tried for their effect
 
 
 def check_fit(names: Iterable[str] | str | None, scene: Scene, data: Observations) -> tuple[str, ...]:
@@ -38,6 +40,12 @@ def check_fit(names: Iterable[str] | str | None, scene: Scene, data: Observation
     for name in chosen:
         if reason := _unconstrained(name, tuple(chosen), scene, data):
             raise InputError(f"Cannot fit {name}{reason}")
+    if tied := _degenerate(tuple(chosen), scene, data):
+        raise InputError(
+            f"Cannot fit {' and '.join(tied)} together: the data tell only a combination of them. Give one a value."
+            if len(tied) > 1
+            else f"Cannot fit {tied[0]}: with the other values as they are, it has no effect."
+        )
     return tuple(chosen)
 
 
@@ -64,6 +72,37 @@ def _unconstrained(name: str, fit: tuple[str, ...], scene: Scene, data: Observat
     return None
 
 
+def _degenerate(fit: tuple[str, ...], scene: Scene, data: Observations) -> list[str]:
+    """The values of a combination that leaves the model as it is: the angle of a round source, or all the colours.
+
+    The slopes are taken away from the start, which may be a special place that a fit would leave at once.
+    """
+    if not fit:
+        return []
+    sampling, random = data.sampling, np.random.default_rng(0)
+    shuffled, tells_colour = random.permutation(len(sampling)), "flux" in data.used and data.flux.order.min() < 1
+    visibilities, fluxes = (shuffled[sampling.normalised[shuffled] == kind][:_PROBES] for kind in (True, False))
+    some = np.concatenate([visibilities, fluxes]) if tells_colour else visibilities
+    probes = Sampling(sampling.uv[some], sampling.wave[some], sampling.band[some], sampling.normalised[some], {}, {})
+    steps = torch.zeros(len(fit), len(scene.named), dtype=torch.float64)
+    steps[:, scene.places(fit)] = _natural_sizes(scene, fit, data).diag()
+    away = random.uniform(0.1, 0.3, len(fit)) * [0.1 if scene.kinds[name] == FRACTION else 1 for name in fit]
+    near = scene.vector() + torch.from_numpy(away) @ steps
+    above, below = (scene.mix(near + step * steps, probes, smearing=False).flatten(1) for step in (1e-5, -1e-5))
+    changes = above - below
+    lengths = changes.norm(dim=1)
+    if lengths.min() < 1e-13:  # which is rounding
+        return [fit[int(lengths.argmin())]]
+    directions, strengths, _ = torch.linalg.svd(changes / lengths[:, None], full_matrices=False)
+    weakest = directions[:, -1].abs() * (strengths[-1] < 1e-6)
+    return [name for name, part in zip(fit, weakest, strict=True) if part > 1e-3]
+
+
+def _natural_sizes(scene: Scene, names: tuple[str, ...], data: Observations) -> Tensor:
+    resolution, kinds = data.resolution, (scene.kinds[name] for name in names)
+    return torch.tensor([kind.size * (resolution if kind.angular else 1) for kind in kinds], dtype=torch.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Free:
     """The values in `names`, as shifts from given vectors in units of each value's natural size."""
@@ -74,8 +113,7 @@ class Free:
 
     @cached_property
     def sizes(self) -> Tensor:
-        resolution, kinds = self.geometry.data.resolution, (self.scene.kinds[name] for name in self.names)
-        return torch.tensor([kind.size * (resolution if kind.angular else 1) for kind in kinds], dtype=torch.float64)
+        return _natural_sizes(self.scene, self.names, self.geometry.data)
 
     def moved(self, vectors: Tensor, shifts: Tensor) -> Tensor:
         """(..., values) after (..., free) shifts, kept within their limits against rounding."""
