@@ -16,14 +16,22 @@ from ..engine.settings import check_settings
 from ..engine.task import Task
 from ..errors import InputError, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
-from ..io.grid import origin
-from ..io.oimaging import Canvas, Parameters, Request, read_request, star_cards, write_answer
+from ..io.oimaging import (
+    Canvas,
+    Parameters,
+    Request,
+    component_cards,
+    read_request,
+    star_cards,
+    use_cards,
+    write_answer,
+)
 from ..io.results import check_free
 from ..physics.components import Shape
 from ..physics.geometry import Geometry
 from ..physics.observations import Observations
 from ..physics.scene import Scene
-from ..physics.units import Array
+from ..physics.units import MAS, Array
 from ..prior.prior import Prior, shipped_priors
 from ..torch_state import default_torch_state
 from ..version import __version__
@@ -58,7 +66,8 @@ def oimaging(
     path = as_path(out)
     overwrite = _check_output(path, overwrite)
     request = read_request(as_path(source))
-    data, parameters = request.data, request.parameters
+    request = replace(request, data=request.data.using(options.get("use")))
+    data, parameters, stars = request.data, request.parameters, request.stars
     flux = check_positive("FLUX", parameters.number("FLUX", 1))
     if (canvas := Canvas.of(request.start, anchored=False)).ps > data.resolution:
         raise InputError(
@@ -66,7 +75,8 @@ def oimaging(
             f"Give it pixels below {data.resolution:.3g} mas."
         )
     chosen, cap = _options(parameters, options)
-    task = settle(check_settings(data, request.star, **chosen))
+    chosen |= {"components": stars.beside(options.get("components", ())), "fit": stars.renamed(options.get("fit"))}
+    task = settle(check_settings(data, stars.star, **chosen))
     if options.get("ps") is None and abs(math.log(task.geometry.ps / canvas.ps)) < math.log(_SAME_PIXELS):
         task = Task(replace(task.settings, ps=canvas.ps))  # regridding then blurs nothing
     result = Result.of(execute(task, planned := plan(task)))
@@ -82,9 +92,10 @@ def oimaging(
     models, chisq = _models(result.data, canvas, image, result.fit.scene, result.settings.smearing)
     # The GUI needs each of these keys.
     parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": result.settings.mu, "RGL_PRIO": ""}
-    parameters.used |= star_cards(result.sparco, request.slots, parameters)
-    notes = (*result.notes, *_notes(request, result, lost, chisq, ignored))
+    parameters.used |= use_cards(data.used) | star_cards(result.fit.scene, stars, parameters)
+    notes = (*result.notes, *data.notes, *_notes(request, result, lost, chisq, ignored))
     scores = _scores(task, result, planned.stages[-1].steps) | {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
+    scores |= component_cards(result.fit.scene, stars)
     scores["UNUSED"] = " ".join([*parameters.unused(), *ignored])
     write_answer(request, canvas, image, models, scores, notes, path, overwrite)
     return Answer(result, canvas.as_stored(image), chisq, notes)
@@ -128,32 +139,34 @@ def _cut_short(result: Result, steps: int) -> Result:
 def _models(
     data: Observations, canvas: Canvas, image: Array, scene: Scene, smearing: bool
 ) -> tuple[dict[str, Array], float]:
-    """The model columns at the points fitted, and the reduced chi2 that follows from them."""
-    n = max(canvas.shape)
-    square = np.pad(image, [(0, n - size) for size in canvas.shape])
-    # No observable changes when all moves together, so the stars go to where they stand on the padded image.
-    north, west = (canvas.centre - origin(n, n)) * canvas.ps
+    """Each observable at the points fitted, and the reduced chi2 that follows from them."""
+    square, (east, north) = canvas.squared(image)
+    # The stars move with the image by its fraction of a pixel. Of the observables, only phases on one baseline notice.
     places = [names for part, names in scene.parts if isinstance(part, Shape)]
-    steps = {"east": -west, "north": north}
+    steps = {"east": east, "north": north}
     scene = scene.changed(**{p[key]: scene.named[p[key]] + step for p in places for key, step in steps.items()})
-    geometry = Geometry(data, n, canvas.ps, use_low_cp_approx=True, smearing=smearing)
+    turn = 2 * np.pi * MAS * data.visphi.uv @ (east, north)
+    moved = replace(data, visphi=replace(data.visphi, value=data.visphi.value - turn))
+    geometry = Geometry(moved, len(square), canvas.ps, use_low_cp_approx=True, smearing=smearing)
     fit = measure(plain_likelihood(geometry), square, scene, None, 0)
-    models, amplitude = data.split(fit.model), np.empty(0)
-    if "cp" in models:
+    models = data.split(fit.model)
+    if "visphi" in models:
+        models["visphi"] = np.angle(np.exp(1j * (models["visphi"] + turn)))
+    if "cp" in models and "t3amp" not in models:
         triangles = replace(geometry, data=Observations(t3amp=data.cp))
-        amplitude = observables(plain_likelihood(triangles), square, triangles.mix(scene)).numpy()
-    v2, phase = (models.get(name, np.empty(0)) for name in ("v2", "cp"))
-    return {"NS_MODEL_VIS2": v2, "NS_MODEL_T3AMP": amplitude, "NS_MODEL_T3PHI": np.degrees(phase)}, fit.fdata
+        models["t3amp"] = observables(plain_likelihood(triangles), square, triangles.mix(scene)).numpy()
+    return models, fit.fdata
 
 
 def _scores(task: Task, result: Result, steps: int) -> dict[str, object]:
-    settings = result.settings
+    settings, used = result.settings, result.data.used
     return {
         "NITER": steps,
         "CONVERGE": steps < task.settings.recipe.stages[-1].steps,
         "PROCSOFT": f"organic-fast {__version__}",
-        "NV2": result.data.n_v2,
-        "NCP": result.data.n_cp,
+        "USE": ", ".join(used),
+        "NV2": len(used.get("v2", ())),
+        "NCP": len(used.get("cp", ())),
         "PRIORPS": result.ps,
         "PRIORCHI": result.fdata,
         "PRIORSUM": settings.prior_digest,

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..errors import InputError, check_number, check_positive
-from .data import add_data, read_data
+from .data import add_data, read_data, show_data
 from .options import add_imaging, add_sparco, read_imaging, read_sparco
 
 
@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     for east, north, radius in args.region:
         check_number("A region's position", east + north), check_positive("A region's radius", radius)
     star, data = read_sparco(args), read_data(args)
-    print(data, flush=True)
+    show_data(data)
 
     from ..api.bootstrap import bootstrap
 

@@ -71,6 +71,11 @@ def read_data(args: Namespace) -> "Observations":
     return data.with_errors(**errors).using(args.use)
 
 
+def show_data(data: "Observations") -> None:
+    """Before the long work, so that a user can stop it."""
+    print(data, *(f"{'Note:':19}{note}" for note in data.notes), sep="\n", flush=True)
+
+
 def refuse_data_options(args: Namespace, reason: str) -> None:
     """For a command that was given no files."""
     if given := [_flag(name) for name in _OPTIONS if getattr(args, name) is not None]:

@@ -9,6 +9,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from ..errors import InputError
+from ..files import as_path
+from ..physics.observables import OBSERVABLES
 from .options import add_imaging, read_imaging
 
 _FOREIGN = re.compile(r"-(?!(h|overwrite)$)[A-Za-z]")
@@ -19,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     own.add_argument("input", metavar="IN.fits", help="OIFITS with IMAGE-OI INPUT PARAM and a start image")
     own.add_argument("output", metavar="OUT.fits", help="written whole, or not at all")
     own.add_argument("--overwrite", "-overwrite", action="store_true", help="replace the output file")
+    own.add_argument("--use", nargs="+", choices=OBSERVABLES, help="the observables to fit, in place of the USE keys")
     add_imaging(own)
     # Callers pack options into one argument and pass some that are not ours, so `run` sorts the words before parsing.
     parser.add_argument("words", nargs="*")
@@ -35,12 +38,13 @@ def run(args: Namespace) -> int:
         args.own.print_usage()
         return 1
     ignored = [word for word in words if _FOREIGN.match(word)]
-    args = args.own.parse_args([word for word in words if word not in ignored])
+    args = args.own.parse_args(_files_apart([word for word in words if word not in ignored]))
 
     from ..api.oimaging import oimaging
 
     try:
-        answer = oimaging(args.input, args.output, overwrite=args.overwrite, ignored=ignored, **read_imaging(args))
+        options = read_imaging(args) | {"use": args.use}
+        answer = oimaging(args.input, args.output, overwrite=args.overwrite, ignored=ignored, **options)
     except InputError as error:
         if not sys.stdout.isatty():
             print(f"Failed: {error}")  # standard output is the caller's log
@@ -50,6 +54,13 @@ def run(args: Namespace) -> int:
         print(f"{'Note:':16}{note}")
     print(f"Wrote {args.output}, with CHISQ = {answer.chisq:.3f}")
     return 0
+
+
+def _files_apart(words: list[str]) -> list[str]:
+    """The protocol puts the two files last, where an option that takes a list would swallow them."""
+    last = next((word for word in reversed(words) if word.startswith("-")), None)
+    swallowed = last in ("--fit", "--use") and last not in words[-3:] and as_path(words[-2]).is_file()
+    return [*words[:-2], "--", *words[-2:]] if swallowed else words
 
 
 def _is_options(word: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from ..physics.sparco import PARAMETERS, SPARCO
+from .components import add_components, read_components
 
 _SPARCO_HELP = {
     "wave0": "wavelength in metres at which the flux fractions hold",
@@ -41,7 +42,7 @@ def read_sparco(args: Namespace) -> SPARCO:
 _IMAGING: dict[str, dict[str, Any]] = {
     "prior": {"help": "disc (the default), pinwheel, star or a weights file"},
     "ps": {"type": float, "metavar": "MAS", "help": "pixel size (default: from the coverage and the source's size)"},
-    "fit": {"nargs": "+", "metavar": "NAME", "help": "SPARCO values to fit with the image, such as fstar denv"},
+    "fit": {"nargs": "+", "metavar": "NAME", "help": "values to fit with the image, such as fstar denv point1.east"},
     "recipe": {"choices": ("fast", "paper", "upstream"), "help": "default fast"},
     "nrestart": {"type": int, "metavar": "N", "help": "default: the recipe's"},
     "epochs": {"type": int, "metavar": "N", "help": "steps of the last stage (default: the recipe's, or its rule)"},
@@ -61,11 +62,13 @@ def add_imaging(parser: ArgumentParser, lists: bool = False) -> None:
     for name, option in _IMAGING.items():
         several: dict[str, Any] = {"nargs": "+"} if lists and name in ("mu", "ps") else {}
         group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option | several)
+    add_components(group)
     group.add_argument("--quiet", action="store_true", help="show no progress bars")
 
 
 def read_imaging(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _IMAGING if name in args} | {"progress": not args.quiet}
+    given = {name: getattr(args, name) for name in _IMAGING if name in args}
+    return given | {"components": read_components(args.component), "progress": not args.quiet}
 
 
 def add_output(parser: ArgumentParser, default: str | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from .data import add_data, read_data
+from .data import add_data, read_data, show_data
 from .options import add_imaging, add_output, add_sparco, read_imaging, read_sparco
 
 
@@ -20,7 +20,7 @@ def run(args: Namespace) -> None:
 
     check_free(args.out, args.overwrite)
     data = read_data(args)
-    print(data, flush=True)
+    show_data(data)
 
     from ..api.reconstruct import reconstruct
 

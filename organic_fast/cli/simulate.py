@@ -4,10 +4,23 @@ from argparse import ArgumentParser, Namespace
 
 from ..errors import InputError
 from ..files import as_path, refuse_existing
+from .components import add_components, read_components
 from .data import add_data, read_data, refuse_data_options
 from .options import add_sparco, read_sparco
 
-_PASSED_ON = ("array", "stations", "dec", "hour_angles", "channels", "v2_error", "cp_error", "seed", "noise", "name")
+_PASSED_ON = (
+    "array",
+    "stations",
+    "dec",
+    "hour_angles",
+    "channels",
+    "v2_error",
+    "cp_error",
+    "seed",
+    "noise",
+    "smearing",
+    "name",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--ps", type=float, metavar="MAS", help="pixel size (default: from the image's header)")
     parser.add_argument("--plane", type=int, metavar="N", help="the plane of a cube, counted from 0")
     parser.add_argument("--name", default="simulated", help="target name to write (default %(default)s)")
+    parser.add_argument("--no-smearing", dest="smearing", action="store_false", help="take channels as having no width")
+    add_components(parser)
     add_sparco(parser)
     add_data(parser, "--like", "OIFITS files whose coverage and error bars to use, in place of tracks")
 
@@ -54,6 +69,7 @@ def run(args: Namespace) -> None:
 
     from ..analysis.simulation import simulate
 
-    data = simulate(image.pixels, ps, star, like=like, **{name: getattr(args, name) for name in _PASSED_ON})
+    options = {name: getattr(args, name) for name in _PASSED_ON}
+    data = simulate(image.pixels, ps, star, components=read_components(args.component), like=like, **options)
     write_oifits(data, args.out, args.overwrite)
     print(f"{data}\nWrote {args.out}")

@@ -30,7 +30,7 @@ _H_BAND = (1.4e-6, 1.9e-6)  # metres
 _SMEARING_TOLERANCE = 1e-7
 
 # SPARCO's components, each with the names under which SPARCO holds its values.
-_SPARCO: tuple[tuple[Component, Mapping[str, str]], ...] = (
+SPARCO_PARTS: tuple[tuple[Component, Mapping[str, str]], ...] = (
     (Image(), {"index": "denv"}),
     (UniformDisc(0, 0), {"flux": "fstar", "east": "xstar", "north": "ystar", "diameter": "udstar", "index": "dstar"}),
     (Point(0), {"flux": "fsec", "east": "xsec", "north": "ysec", "index": "dsec"}),
@@ -75,8 +75,8 @@ class Scene:
     def parts(self) -> tuple[tuple[Component, Mapping[str, str]], ...]:
         """Every component, the image first, with the name in the vector of each of its values."""
         own = [(c, {key: f"{c.name}.{key}" for key in _kinds(c)}) for c in self.components]
-        image = next((part for part in own if isinstance(part[0], Image)), _SPARCO[0])
-        return (image, *_SPARCO[1:], *(part for part in own if part is not image))
+        image = next((part for part in own if isinstance(part[0], Image)), SPARCO_PARTS[0])
+        return (image, *SPARCO_PARTS[1:], *(part for part in own if part is not image))
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:

@@ -1,3 +1,4 @@
+import json
 import sys
 from dataclasses import replace
 
@@ -7,12 +8,13 @@ from astropy import units
 from astropy.io import fits
 from astropy.modeling.physical_models import BlackBody
 from cases import random_prior
-from oifits_cases import WAVES, save, t3, vis2
+from oifits_cases import save, t3, vis, vis2
 from scipy.special import j1
 
 import organic_fast as of
 from organic_fast.api.oimaging import _models
 from organic_fast.cli import main, oimaging
+from organic_fast.io.cards import decode_text
 from organic_fast.io.oimaging import Canvas, read_request, star_cards
 from organic_fast.physics.scene import Scene
 from organic_fast.prior import prior as priors
@@ -26,6 +28,10 @@ STARS = {
     **{"SMOD1": "star", "SFLU1": 0.1, "SPEC1": "POW", "SIDX1": -2.0, "SDEX1": 1.5, "SDEY1": -0.7},
     **{"SMOD2": "bg", "SFLU2": 0.05, "SPEC2": "POW", "SIDX2": 0.5},
     **{"SMOD3": "UD", "SFLU3": 0.4, "SPEC3": "POW", "SIDX3": -4.0, "SDEX3": 0.2, "SDEY3": 0.1, "SPAR3": 0.8},
+}
+COLUMNS = {  # the stem of each observable's model and error columns, and its column of values
+    **{"v2": ("VIS2", "VIS2DATA"), "cp": ("T3PHI", "T3PHI"), "t3amp": ("T3AMP", "T3AMP")},
+    **{"visamp": ("VISAMP", "VISAMP"), "visphi": ("VISPHI", "VISPHI")},
 }
 QUICK = replace(of.RECIPES["paper"], nrestart=1, mu=0).ending_after(2)
 
@@ -69,29 +75,39 @@ def visibility(hdus, u, v, wave):
         size = np.pi * np.hypot(u, v) * keys.get(f"SPAR{i}", 1e-9) * MAS
         phase = np.exp(-2j * np.pi * MAS * (u * keys.get(f"SDEX{i}", 0) + v * keys.get(f"SDEY{i}", 0)))
         parts.append(2 * j1(size) / size * phase * (keys[f"SMOD{i}"].upper() != "BG"))
-    fluxes = [keys[f"SFLU{i}"] * (wave / keys["SWAVE0"]) ** keys[f"SIDX{i}"] for i in range(len(parts))]
+    fluxes = [keys[f"SFLU{i}"] * spectrum(keys, i, wave) / spectrum(keys, i, keys["SWAVE0"]) for i in range(len(parts))]
     return sum(flux * part for flux, part in zip(fluxes, parts, strict=True)) / sum(fluxes)
+
+
+def spectrum(keys, i, wave):
+    if keys[f"SPEC{i}"].upper() == "BB":
+        return BlackBody(keys[f"STEM{i}"] * units.K)(wave * units.m).value / wave**2
+    return wave ** keys[f"SIDX{i}"]
 
 
 def check_models(hdus):
     """The model columns are those of the primary image, and give CHISQ. Returns the number of points."""
     wave, residuals = hdus["OI_WAVELENGTH"].data["EFF_WAVE"].astype(float), []
-    for rows in (hdu.data for hdu in hdus if hdu.name in ("OI_VIS2", "OI_T3")):
-
-        def column(name, rows=rows):
-            assert rows[name].dtype == ">f8"
-            return rows[name].reshape(len(rows), -1)
-
+    fitted = hdus[OUTPUT].header["USE"].split(", ")
+    for rows in (hdu.data for hdu in hdus if hdu.name in ("OI_VIS2", "OI_T3", "OI_VIS")):
         if "T3PHI" in rows.names:
             u1, v1, u2, v2 = (rows[f"{axis}COORD"] for axis in ("U1", "V1", "U2", "V2"))
             truth = np.prod([visibility(hdus, *uv, wave) for uv in ((u1, v1), (u2, v2), (-u1 - u2, -v1 - v2))], axis=0)
-            model = column("NS_MODEL_T3AMP") * np.exp(1j * np.radians(column("NS_MODEL_T3PHI")))
-            residuals.append(((column("NS_MODEL_T3PHI") - column("T3PHI") + 180) % 360 - 180) / column("T3PHIERR"))
         else:
-            truth, model = abs(visibility(hdus, rows["UCOORD"], rows["VCOORD"], wave)) ** 2, column("NS_MODEL_VIS2")
-            residuals.append((model - column("VIS2DATA")) / column("VIS2ERR"))
-        fitted = np.isfinite(model)
-        np.testing.assert_allclose(model[fitted], truth[fitted], atol=1e-7)  # baselines within 1e-9 are merged
+            truth = visibility(hdus, rows["UCOORD"], rows["VCOORD"], wave)
+        for name, (stem, value) in COLUMNS.items():
+            if f"NS_MODEL_{stem}" not in rows.names:
+                continue
+            assert rows[f"NS_MODEL_{stem}"].dtype == ">f8"
+            model = rows[f"NS_MODEL_{stem}"].reshape(truth.shape)
+            if stem.endswith("PHI"):
+                miss = abs(truth) * np.exp(1j * np.radians(model)) - truth
+            else:
+                miss = model - abs(truth) ** (1 + (name == "v2"))
+            assert (abs(miss[np.isfinite(model)]) < 1e-7).all()  # baselines within 1e-9 are merged
+            if name in fitted:
+                difference = (model - rows[value].reshape(truth.shape) + 180) % 360 - 180
+                residuals.append(difference / rows[f"{stem}ERR"].reshape(truth.shape))
     terms = np.concatenate([r[np.isfinite(r)] for r in residuals]) ** 2
     assert hdus[OUTPUT].header["CHISQ"] == pytest.approx(terms.mean(), rel=1e-10)
     return len(terms)
@@ -197,7 +213,7 @@ def test_the_guis_defaults_give_the_default_image_and_a_file_that_it_takes_back(
 
 def test_components_keep_their_spelling_and_new_ones_get_capitals(ask):
     request = read_request(ask(SNMODS=1, SWAVE0=1.6e-6, SMOD1="star", SFLU1=0.5, SIDX1=0.0))
-    cards = star_cards(replace(request.star, fbkg=0.1), request.slots, request.parameters)
+    cards = star_cards(Scene.of(replace(request.stars.star, fbkg=0.1)), request.stars, request.parameters)
     assert (cards["SMOD1"], cards["SMOD2"]) == ("star", "BG")
 
 
@@ -207,13 +223,66 @@ def test_a_fit_that_maxiter_ended_says_so_and_blames_no_prior(answer):
     assert "MAXITER = 1 ended the fit" in cut and "prior could not fit" not in cut
 
 
-def test_a_black_body_becomes_the_closest_power_law(answer):
-    keys = answer(**STARS | {"SPEC0": "BB", "STEM0": 1200.0})[INPUT].header
-    wave = np.array([*WAVES, 1.6e-6])
-    planck = BlackBody(1200 * units.K)(wave * units.m).value / wave**2
-    ours = keys["SFLU0"] / keys["SFLU1"] * (wave / 1.6e-6) ** keys["SIDX0"]
-    np.testing.assert_allclose(ours, 0.45 / 0.1 * planck / planck[-1], rtol=0.01)
-    assert keys["SPEC0"] == "POW" and "STEM0" not in keys
+BLACK_BODIES = {key: value for key, value in STARS.items() if key not in ("SIDX0", "SIDX3")}
+BLACK_BODIES |= {"SPEC0": "BB", "STEM0": 300.0, "SPEC3": "bb", "STEM3": 7000.0}
+MORE = {"SNMODS": 6, "SMOD4": "UD", "SFLU4": 0.05, "SIDX4": -3.0, "SPAR4": 1.5, "SDEX4": -2.0}
+MORE |= {"SMOD5": "STAR", "SFLU5": 0.03, "SIDX5": 1.0, "SDEY5": 2.5, "SMOD6": "BG", "SFLU6": 0.1, "SIDX6": 3.0}
+
+
+@pytest.mark.parametrize("keys", [BLACK_BODIES, STARS | MORE])
+def test_black_bodies_and_any_number_of_sources_are_taken_as_they_are(keys, answer):
+    hdus = answer(**keys)
+    assert check_models(hdus) == 17 and hdus[OUTPUT].header["UNUSED"] == ""
+    assert all(str(hdus[INPUT].header[key]).upper() == str(value).upper() for key, value in keys.items())
+
+
+def test_black_bodies_are_fitted_under_sparcos_names_and_further_sources_under_their_numbers(answer):
+    keys = BLACK_BODIES | MORE
+    hdus = answer({"fit": ["fstar", "denv", "smod5.north"]}, **keys)
+    assert check_models(hdus) == 17 and hdus[INPUT].header["SNMODS"] == 6
+    assert set(hdus[OUTPUT].header["UNUSED"].split()) == {"SFLU3", "STEM0", "SDEY5"}
+
+
+def test_the_callers_components_join_the_files(ask, tmp_path):
+    PRIOR.save(tmp_path / "prior")
+    options = f"--prior {tmp_path}/prior --ps 0.6 --recipe paper --nrestart 1 --epochs 2 --component image:index=2"
+    options += " --component ring:flux=0.1,diameter=3 --fit ring1.diameter fstar"
+    assert main(["oimaging", options, str(ask(**BLACK_BODIES)), str(tmp_path / "out.fits")]) == 0
+    keys, outcome = (fits.getheader(tmp_path / "out.fits", name) for name in (INPUT, OUTPUT))
+    ring = json.loads(decode_text(outcome["COMP2"]))
+    assert (ring["kind"], ring["flux"]) == ("ring", 0.1) and ring["diameter"] != 3
+    assert (keys["SNMODS"], keys["SPEC0"], keys["SIDX0"]) == (3, "POW", 2) and "STEM0" in outcome["UNUSED"]
+
+
+def every_table():
+    return vis2(), t3(T3AMP=np.full((2, 3), 0.2), T3AMPERR=np.full((2, 3), 0.1)), vis(5)
+
+
+@pytest.mark.parametrize(
+    ("keys", "use", "words", "points"),
+    [
+        ({"USE_VIS": True, "USE_VIS2": True, "USE_T3": True}, "v2, cp", ("NONE", True, "PHI"), 18),  # as the GUI sends
+        ({"USE_VIS": "PHI", "USE_T3": "NONE"}, "v2, visphi", ("PHI", True, "NONE"), 27),
+        ({"USE_VIS": "AMP", "USE_T3": "AMP"}, "v2, t3amp, visamp", ("AMP", True, "AMP"), 33),
+        ({"USE_VIS": "NONE", "USE_VIS2": False}, "cp, t3amp", ("NONE", False, "ALL"), 12),
+        ({"USE_VIS2": False, "USE_T3": False}, "visamp, visphi", ("ALL", False, "NONE"), 30),
+        ({"tables": (vis(),)}, "visamp, visphi", ("ALL", False, "NONE"), 24),
+        ({"options": {"use": list(COLUMNS)}, "USE_VIS": False}, ", ".join(COLUMNS), ("ALL", True, "ALL"), 54),
+    ],
+)
+def test_the_use_keys_choose_the_observables(keys, use, words, points, answer):
+    hdus = answer(**{"tables": every_table(), "wcs": {"CRPIX1": 9.3, "CRPIX2": 12.6}} | keys, **STARS)
+    assert hdus[OUTPUT].header["USE"] == use and check_models(hdus) == points
+    assert tuple(hdus[INPUT].header[key] for key in ("USE_VIS", "USE_VIS2", "USE_T3")) == words
+
+
+def test_smearing_is_about_the_star_wherever_it_stands(tmp_path):
+    image, star = np.zeros((40, 40)), of.SPARCO(fstar=0.5, udstar=0)
+    image[24, 16] = 1
+    data = of.simulate(image, 0.5, star, stations="large", channels=[1.6e-6, 1.75e-6], noise=False)
+    header = fits.Header({"CDELT1": -0.5 / 3.6e6, "CDELT2": 0.5 / 3.6e6, "CRPIX1": 6, "CRPIX2": 4})
+    cut = fits.ImageHDU(image[17:, 14:], header)
+    assert _models(data, Canvas.of(cut, anchored=True), cut.data, Scene.of(star), True)[1] < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -255,7 +324,7 @@ def test_prior_weight_and_iterations(answer, tmp_path, monkeypatch):
         ({"wcs": {"CROTA2": 30.0}}, "CROTA2"),
         ({"wcs": {"CDELT1": -1e-5, "CDELT2": 1e-5}}, "too coarse"),
         ({"shape": (3, 8, 8)}, "one image"),
-        ({"USE_VIS2": False, "USE_T3": "AMP", "USE_VIS": "ALL"}, "USE_VIS2 and USE_T3"),
+        ({"USE_VIS2": False, "USE_T3": "AMP", "USE_VIS": "ALL"}, "select nothing: the file holds only v2, cp"),
         ({"USE_T3": "SOME"}, "USE_T3 = 'SOME'"),
         ({"WAVE_MIN": 1.5}, "WAVE_MIN"),
         ({"WAVE_MIN": 2e-6, "WAVE_MAX": 1e-6}, "above WAVE_MAX"),
@@ -265,13 +334,12 @@ def test_prior_weight_and_iterations(answer, tmp_path, monkeypatch):
         ({"FLUX": 0.0}, "FLUX"),
         ({"MAXITER": "many"}, "MAXITER"),
         (STARS | {"SMOD1": "IMAGE"}, "SMOD1 = 'IMAGE'"),
-        (STARS | {"SMOD1": "UD"}, "SMOD3 = 'UD' is one too many"),
-        (STARS | {"SMOD2": "star"}, "SMOD2 = 'STAR' is one too many"),
+        (STARS | {"SMOD1": "UD"}, "needs a value for SPAR1"),
         (STARS | {"SFLU3": 0.9}, "SFLU keys sum"),
         (STARS | {"SIDX1": None}, "needs a value for SIDX1"),
         (STARS | {"SWAVE0": 1.6}, "SWAVE0"),
         (STARS | {"SPEC1": "spectrum"}, "SPEC1 = 'spectrum'"),
-        (STARS | {"SPEC0": "BB", "STEM0": 100.0}, "SPEC0 = 'BB'"),
+        (STARS | {"SPEC0": "BB", "STEM0": 0.0}, "STEM0 must be between"),
     ],
 )
 def test_refusals_name_the_key_and_write_nothing(request_, message, answer, tmp_path):

@@ -25,7 +25,8 @@ STARS = (
 )
 IMAGING = (
     "--prior tiny --ps 0.6 --fit fstar --recipe paper --nrestart 2 --epochs 2 --mu 1 --fourier bilinear "
-    "--use-low-cp-approx --no-smearing --seed 3 --backend auto --device cpu --precision fp32 --quiet"
+    "--use-low-cp-approx --no-smearing --seed 3 --backend auto --device cpu --precision fp32 --quiet "
+    "--component gaussian:flux=0.1,fwhm=2"
 )
 OUTPUT = "--out out --overwrite --no-plots"
 
@@ -36,6 +37,7 @@ def imaged(folder="out"):
     made = result.settings
     assert (result.ps, made.nrestart, made.mu, made.seed, made.fit) == (0.6, 2, 1, 3, ("fstar",))
     assert (made.recipe, made.fourier, made.use_low_cp_approx, made.precision) == ("paper", "bilinear", True, "fp32")
+    assert result.components == (of.Gaussian(0.1, 2, name="gaussian1"),)
     assert not list(Path(folder).glob("*.png"))
     return result
 
@@ -43,7 +45,7 @@ def imaged(folder="out"):
 def starred(folder="out"):
     """DATA and STARS did too."""
     result, words = imaged(folder), STARS.split()
-    assert result.data.n_v2 == 3 * result.data.n_cp and np.degrees(result.data.cp.error) == pytest.approx(7)
+    assert result.data.n_v2 == 3 * result.data.n_cp and np.degrees(result.data.cp.error.min()) == pytest.approx(7)
     given = {name[2:]: float(value) for name, value in zip(words[::2], words[1::2], strict=True)}
     return all(getattr(result.sparco, name) == value for name, value in given.items() if name != "fstar")
 
@@ -65,14 +67,16 @@ RUNS = {
     f"bootstrap night.fits {DATA} {STARS} {IMAGING} --out out --no-plots --nboot 3 --resample points --region 0 0 2 "
     "--scheduler SCHEDULER": lambda printed: starred() and "3 of points" in printed and "Flux within 2 mas" in printed,
     f"simulate cube.fits --plane 1 --ps 0.5 --out new.fits --overwrite --name Mock --like night.fits {DATA} {STARS} "
-    "--v2-error 0.25 --cp-error 2 --seed 1": lambda _: set(simulated().v2.error) == {0.25},
+    "--v2-error 0.25 --cp-error 2 --seed 1 --no-smearing --component point:flux=0.1": lambda _: (
+        set(simulated().v2.error) == {0.25}
+    ),
     "simulate cube.fits --plane 0 --fstar 0.5 --out new.fits --array chara --stations S1-E1-W1 --dec 20 "
     "--hour-angles -1 1 --channels 2e-6 --no-noise": lambda _: (simulated().n_v2, simulated().n_cp) == (6, 2),
     "train cube.fits --out out --emulate 2 --critique 1 --npix 16 --latent 3 --widths 16 16 --batch 2 --seed 1 "
     "--name mine --device cpu --quiet --overwrite": lambda _: (trained().name, trained().npix) == ("mine", 16),
     "train disc --out out --start tiny --emulate 0 --adversarial 1 --models 1": lambda _: trained().npix == 16,
     "check --quick --device cpu": lambda printed: "Errors are relative" in printed and "FAILED" not in printed,
-    f"oimaging {IMAGING} --overwrite in.fits new.fits": lambda _: fits.getval("new.fits", "SEED", 3) == 3,
+    f"oimaging {IMAGING} --overwrite --use v2 in.fits new.fits": lambda _: fits.getval("new.fits", "SEED", 3) == 3,
 }
 
 

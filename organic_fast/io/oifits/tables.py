@@ -1,7 +1,7 @@
 """From the HDUs of one file to its tables of data."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,8 +39,8 @@ class _File:
     arrays: Arrays
 
 
-def read_tables(hdus: fits.HDUList, file: str = "the file", kinds: Collection[TableKind] = KINDS) -> list[Table]:
-    """A table for each of `kinds` in each HDU that has data of it. `file` is the name for messages.
+def read_tables(hdus: fits.HDUList, file: str = "the file") -> list[Table]:
+    """A table for each observable in each HDU that has data of it. `file` is the name for messages.
 
     A fault in V2 or closure phases is an error. One in another observable costs only that table, and leaves a note.
     """
@@ -78,7 +78,7 @@ def read_tables(hdus: fits.HDUList, file: str = "the file", kinds: Collection[Ta
         tables = []
         for index, columns in data:
             rows = None
-            for kind in (kind for kind in kinds if kind.extname == names[index]):
+            for kind in (kind for kind in KINDS if kind.extname == names[index]):
                 try:
                     with parsing(columns.label):
                         if kind in (V2, CP) or _value_column(kind, columns) in columns:

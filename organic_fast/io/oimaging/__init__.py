@@ -3,7 +3,17 @@
 from .canvas import Canvas
 from .parameters import Parameters
 from .request import Request, read_request
-from .stars import star_cards
+from .stars import component_cards, star_cards
+from .use import use_cards
 from .writer import write_answer
 
-__all__ = ["Canvas", "Parameters", "Request", "read_request", "star_cards", "write_answer"]
+__all__ = [
+    "Canvas",
+    "Parameters",
+    "Request",
+    "component_cards",
+    "read_request",
+    "star_cards",
+    "use_cards",
+    "write_answer",
+]

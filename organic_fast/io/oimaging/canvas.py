@@ -1,7 +1,7 @@
 """The start image's grid, and moving an image onto it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...physics.units import Array
 from ..grid import PixelGrid, origin
 
 WCS_KEY = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)\d|(CD|PC)\d_\d|WCSAXES")
+_WIDEST = MAX_NPIX // 2  # padding about a star near its edge doubles the image
 _TAIL = 0.05  # of the flux, on each side, that does not count toward a source's extent
 
 
@@ -30,8 +31,8 @@ class Canvas:
     def of(cls, hdu: fits.ImageHDU, anchored: bool) -> "Canvas":
         """`anchored` says that stars tie the image to the reference pixel."""
         shape = hdu.shape[-2:]
-        if len(shape) < 2 or hdu.data.size != shape[0] * shape[1] or not 2 <= min(shape) <= max(shape) <= MAX_NPIX:
-            raise InputError(f"INIT_IMG must be one image of 2 to {MAX_NPIX} pixels a side, not of shape {hdu.shape}.")
+        if len(shape) < 2 or hdu.data.size != shape[0] * shape[1] or not 2 <= min(shape) <= max(shape) <= _WIDEST:
+            raise InputError(f"INIT_IMG must be one image of 2 to {_WIDEST} pixels a side, not of shape {hdu.shape}.")
         grid = PixelGrid.from_header(hdu.header, shape)
         if grid.ps is None:
             raise InputError("INIT_IMG has no pixel size. Give it CDELT1 and CDELT2.")
@@ -54,6 +55,17 @@ class Canvas:
 
     def as_stored(self, image: Array) -> Array:
         return np.flip(image, self.flipped)
+
+    def squared(self, image: Array) -> tuple[Array, Array]:
+        """`image` padded to a square about the pixel nearest to `centre`, and where `centre` then is: (east, north).
+
+        Bandwidth smearing grows with the distance from the origin. An image whose `centre` lies outside it has no star,
+        and is taken about its middle.
+        """
+        last = np.array(self.shape) - 1
+        centre = self.centre if ((self.centre > 0) & (self.centre < last)).all() else last / 2
+        north, west = (centre - centre.round()) * self.ps
+        return replace(PixelGrid.ours(self.shape), reference=centre.round()).reorient(image), np.array([-west, north])
 
     def regrid(self, image: Array, ps: float, anchored: bool) -> Array:
         """Share each pixel's flux among the canvas pixels that it overlaps. What falls outside is lost.

@@ -7,15 +7,12 @@ from astropy.io import fits
 
 from ...errors import LONGEST_WAVE, InputError
 from ...physics.observations import Observations
-from ...physics.sparco import SPARCO
 from ..cards import decode_text
 from ..fitsfile import parsing
 from ..oifits import Selection, SeveralTargets, Table, gather, open_oifits, read_tables, select
-from ..oifits.standard import CP, V2
 from .parameters import INPUT, Parameters
-from .stars import read_stars
-
-_PARTS = ("NONE", "ALL", "AMP", "PHI")
+from .stars import Stars, read_stars
+from .use import read_use
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +20,10 @@ class Request:
     hdus: fits.HDUList
     parameters: Parameters
     start: fits.PrimaryHDU | fits.ImageHDU
-    tables: list[Table]  # every OI_VIS2 and OI_T3
-    chosen: list[Table]  # those of the kinds asked for, which `selection` refers to
+    tables: list[Table]
     selection: Selection
     data: Observations
-    star: SPARCO
-    slots: tuple[str, ...]  # for `star_cards`
+    stars: Stars
 
 
 def read_request(path: Path) -> Request:
@@ -40,12 +35,12 @@ def read_request(path: Path) -> Request:
             raise InputError(f"{path} has no {INPUT} table. For plain OIFITS, use `organic-fast reconstruct`.")
         parameters = Parameters(hdus[INPUT].header)
         start = _start_image(hdus, parameters)
-    tables = read_tables(hdus, str(path), (V2, CP))
-    chosen = _wanted(tables, parameters)
-    selection = _select(chosen, parameters)
-    data = gather(chosen, selection)
+    if not (tables := read_tables(hdus, str(path))):
+        raise InputError(f"There are no OI_VIS2, OI_T3 or OI_VIS data in {path}.")
+    selection = _select(tables, parameters)
+    data = gather(tables, selection)
     return Request(
-        hdus, parameters, start, tables, chosen, selection, data, *read_stars(parameters, data.sampling.wave)
+        hdus, parameters, start, tables, selection, data.using(read_use(parameters, data)), read_stars(parameters)
     )
 
 
@@ -60,16 +55,6 @@ def _start_image(hdus: fits.HDUList, parameters: Parameters) -> fits.PrimaryHDU 
     raise InputError(
         f"INIT_IMG = {wanted!r} must be the HDUNAME of an image, which fixes the grid. The file has {known}."
     )
-
-
-def _wanted(tables: list[Table], parameters: Parameters) -> list[Table]:
-    """Only V2 and closure phases are fitted."""
-    parameters.choice("USE_VIS", _PARTS, "NONE")
-    use = {V2: parameters.logical("USE_VIS2", True), CP: parameters.choice("USE_T3", _PARTS, "PHI") in ("ALL", "PHI")}
-    parameters.used |= {"USE_VIS": "NONE", "USE_VIS2": use[V2], "USE_T3": "PHI" if use[CP] else "NONE"}
-    if chosen := [table for table in tables if use[table.observable]]:
-        return chosen
-    raise InputError("USE_VIS2 and USE_T3 select no V2 and no closure phases in this file, and only those are fitted.")
 
 
 def _select(tables: list[Table], parameters: Parameters) -> Selection:

@@ -1,89 +1,120 @@
-"""The protocol's SPARCO components as our `SPARCO`, and back."""
+"""The protocol's SPARCO components as our stars and components, and back."""
 
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from scipy.constants import Boltzmann, Planck, speed_of_light
-
 from ...errors import LONGEST_WAVE, InputError
+from ...physics.catalogue import describe
+from ...physics.components import Background, Component, Image, Point, UniformDisc
+from ...physics.parameters import INDEX, SIZE, TEMPERATURE
+from ...physics.scene import SPARCO_PARTS, Scene
 from ...physics.sparco import SPARCO
-from ...physics.units import Array
+from ...physics.spectra import BlackBody, PowerLaw, Spectrum
 from .parameters import Parameters
 
-_SLOTS = ("star", "sec", "bkg")  # the endings of our parameters' names
-_BLACK_BODY_TOLERANCE = 0.02  # of a component's flux, at any wavelength of the data
+_IMAGE, _PRIMARY, _SECONDARY, _BACKGROUND = (names for _, names in SPARCO_PARTS)
+_KEYS = {"flux": "SFLU", "index": "SIDX", "temperature": "STEM", "east": "SDEX", "north": "SDEY", "diameter": "SPAR"}
+_SPECTRA = {PowerLaw: "POW", BlackBody: "BB"}
 
 
-def read_stars(parameters: Parameters, wave: Array) -> tuple[SPARCO, tuple[str, ...]]:
-    """The stars for data at the wavelengths `wave`, and the slot that each component took."""
+@dataclass(frozen=True)
+class Stars:
+    """The first two stars and the first background go by SPARCO's names, such as `fstar`, whatever their spectra.
+
+    `star` can hold only power laws. Black bodies and further sources are `components`, named "smod1" and so on.
+    """
+
+    star: SPARCO
+    components: tuple[Component, ...] = ()
+    fractions: tuple[str, ...] = ()  # the name in the `Scene` of SFLU1, SFLU2 and so on
+    aliases: tuple[tuple[str, str], ...] = ()  # SPARCO's name and the scene's, for the values of black bodies
+
+    def beside(self, given: Iterable[Component] | Component) -> tuple[Component, ...]:
+        """With the caller's own components, among which an `Image` takes the place of SPEC0."""
+        others = tuple(given) if isinstance(given, Iterable) else (given,)
+        replaced = any(isinstance(component, Image) for component in others)
+        return (*(own for own in self.components if not (replaced and isinstance(own, Image))), *others)
+
+    def renamed(self, fit: Iterable[str] | str | None) -> list[str]:
+        return [dict(self.aliases).get(name, name) for name in ([fit] if isinstance(fit, str) else fit or ())]
+
+
+def read_stars(parameters: Parameters) -> Stars:
     count = parameters.integer("SNMODS", 0, 0, 999)
     if not count:
-        return SPARCO(fstar=0.0), ()
-    wave0 = parameters.number("SWAVE0", None, 1e-9, LONGEST_WAVE)
-    numbers = range(1, count + 1)
-    models = [parameters.choice(f"SMOD{i}", ("STAR", "UD", "BG")) for i in numbers]
-    slots = _slots(models)
-    fractions = [parameters.number(f"SFLU{i}", None, 0, 1) for i in numbers]
-    if sum(fractions) >= 1:
-        raise InputError(f"The SFLU keys sum to {sum(fractions):g}, which leaves no flux for the image.")
-    scales, indices = zip(*(_power_law(parameters, i, wave, wave0) for i in range(count + 1)), strict=True)
-    fluxes = np.array([1 - sum(fractions), *fractions]) * scales
-    values = {"wave0": wave0, "denv": indices[0], "udstar": 0.0}
-    for i, model, slot in zip(numbers, models, slots, strict=True):
-        values |= {f"f{slot}": fluxes[i] / fluxes.sum(), f"d{slot}": indices[i]}
-        if model != "BG":
-            values |= {f"x{slot}": parameters.number(f"SDEX{i}", 0), f"y{slot}": parameters.number(f"SDEY{i}", 0)}
-        if model == "UD":
-            values["udstar"] = parameters.number(f"SPAR{i}", None, 0)
-    return SPARCO(**{"fstar": 0.0} | values), slots
+        return Stars(SPARCO(fstar=0.0))
+    values = {"wave0": parameters.number("SWAVE0", None, 1e-9, LONGEST_WAVE), "fstar": 0.0, "udstar": 0.0}
+    sources = [_source(parameters, i) for i in range(1, count + 1)]
+    if (total := sum(vars(source)["flux"] for source in sources)) >= 1:
+        raise InputError(f"The SFLU keys sum to {total:g}, which leaves no flux for the image.")
+    has_disc = any(isinstance(source, UniformDisc) for source in sources)
+    free: dict[type, list[Mapping[str, str]]] = {
+        Image: [_IMAGE],
+        UniformDisc: [_PRIMARY],
+        Point: [_SECONDARY] if has_disc else [_PRIMARY, _SECONDARY],
+        Background: [_BACKGROUND],
+    }
+    components, fractions, aliases = [], [], {}
+    for source in (Image(spectrum=_spectrum(parameters, 0), name="image"), *sources):
+        slot = free[type(source)].pop(0) if free[type(source)] else {}
+        own = {key: getattr(holder, key) for holder in (source, source.spectrum) for key in holder.kinds()}
+        if slot and "index" in own:
+            values |= {slot[key]: value for key, value in own.items()}
+            fractions.append(slot.get("flux", ""))
+        else:
+            components.append(source)
+            fractions.append(f"{source.name}.flux")
+            keys = {key: "temperature" if key == "index" else key for key in slot}
+            aliases |= {name: f"{source.name}.{keys[key]}" for key, name in slot.items()}
+    return Stars(SPARCO(**values), tuple(components), tuple(fractions[1:]), tuple(aliases.items()))
 
 
-def _slots(models: list[str]) -> tuple[str, ...]:
-    free = {"UD": ["star"], "STAR": ["sec"] if "UD" in models else ["star", "sec"], "BG": ["bkg"]}
-    slots = []
-    for number, model in enumerate(models, 1):
-        if not free[model]:
-            raise InputError(
-                f"SMOD{number} = {model!r} is one too many. There is room for two stars, of which one may be a UD, "
-                "and one BG."
-            )
-        slots.append(free[model].pop(0))
-    return tuple(slots)
+def _source(parameters: Parameters, i: int) -> Component:
+    model = parameters.choice(f"SMOD{i}", ("STAR", "UD", "BG"))
+    flux = parameters.number(f"SFLU{i}", None, 0, 1)
+    own: dict[str, Any] = {"spectrum": _spectrum(parameters, i), "name": f"smod{i}"}
+    if model == "BG":
+        return Background(flux, **own)
+    own |= {"east": parameters.number(f"SDEX{i}", 0), "north": parameters.number(f"SDEY{i}", 0)}
+    if model == "STAR":
+        return Point(flux, **own)
+    return UniformDisc(flux, parameters.number(f"SPAR{i}", None, SIZE.low, SIZE.high), **own)
 
 
-def _power_law(parameters: Parameters, i: int, wave: Array, wave0: float) -> tuple[float, float]:
-    """A component's spectrum as `scale * (wave / wave0) ** index`. A black body becomes the closest over the data."""
-    if parameters.choice(f"SPEC{i}", ("POW", "BB"), "POW") == "POW":
-        return 1.0, parameters.number(f"SIDX{i}", None if i else 0, -100, 100)
-    temperature = parameters.number(f"STEM{i}", None, 10)
-    band = np.append(np.geomspace(wave.min() / 1.0001, wave.max() * 1.0001, 32), wave0)  # one channel needs a slope
-    x = Planck * speed_of_light / (Boltzmann * temperature * band)
-    planck = -5 * np.log(band) - x - np.log(-np.expm1(-x))  # log B_lambda, less a constant
-    colour, flux = np.log(band[:-1] / wave0), planck[:-1] - planck[-1]
-    index = np.polyfit(colour, flux, 1)[0]
-    rest = flux - index * colour
-    if (miss := np.expm1(np.ptp(rest) / 2)) > _BLACK_BODY_TOLERANCE:
-        raise InputError(
-            f"SPEC{i} = 'BB' is taken as a power law, but over these wavelengths none is within {miss:.1%} of a black "
-            f"body at {temperature:g} K. Narrow WAVE_MIN and WAVE_MAX, or use POW with SIDX{i} = {index:.2f}."
-        )
-    return float(np.exp((rest.max() + rest.min()) / 2)), float(index)
+def _spectrum(parameters: Parameters, i: int) -> Spectrum:
+    if parameters.choice(f"SPEC{i}", tuple(_SPECTRA.values()), "POW") == "POW":
+        return PowerLaw(parameters.number(f"SIDX{i}", None if i else 0, INDEX.low, INDEX.high))
+    return BlackBody(parameters.number(f"STEM{i}", None, TEMPERATURE.low, TEMPERATURE.high))
 
 
-def star_cards(star: SPARCO, slots: tuple[str, ...], parameters: Parameters) -> dict[str, Any]:
-    """The keys that describe `star`. Components keep their numbers, and any that a fit gave flux follow."""
-    present = [*slots, *(slot for slot in _SLOTS if slot not in slots and getattr(star, f"f{slot}"))]
-    if not present:
+def star_cards(scene: Scene, stars: Stars, parameters: Parameters) -> dict[str, Any]:
+    """The keys that describe `scene`. Sources keep their numbers, and any of SPARCO's that a fit gave flux follow."""
+    (image, of_image), *others = scene.parts
+    parts = {names["flux"]: (part, names) for part, names in others}
+    lit = (names["flux"] for names in (_PRIMARY, _SECONDARY, _BACKGROUND) if scene.named[names["flux"]])
+    present = list(dict.fromkeys([*stars.fractions, *lit]))
+    if not present and not scene.components:
         return {"SNMODS": 0}
-    cards: dict[str, Any] = {"SWAVE0": star.wave0, "SNMODS": len(present)}
-    cards |= {"SFLU0": star.fenv, "SPEC0": "POW", "SIDX0": star.denv}
-    for i, slot in enumerate(present, 1):
-        disc = slot == "star" and star.udstar > 0
-        model, given = "UD" if disc else "BG" if slot == "bkg" else "STAR", str(parameters.given.get(f"SMOD{i}"))
-        cards[f"SMOD{i}"] = given if given.upper() == model else model  # each release of the GUI takes only its case
-        cards |= {f"SFLU{i}": getattr(star, f"f{slot}"), f"SPEC{i}": "POW", f"SIDX{i}": getattr(star, f"d{slot}")}
-        if slot != "bkg":
-            cards |= {f"SDEX{i}": getattr(star, f"x{slot}"), f"SDEY{i}": getattr(star, f"y{slot}")}
-        if disc:
-            cards[f"SPAR{i}"] = star.udstar
+    cards: dict[str, Any] = {"SWAVE0": scene.star.wave0, "SNMODS": len(present), "SFLU0": scene.image_flux}
+    for i, (part, names) in enumerate([(image, of_image), *(parts[name] for name in present)]):
+        if type(part.spectrum) not in _SPECTRA:  # the caller's own Image, which `component_cards` describes
+            continue
+        values = {key: scene.named[name] for key, name in names.items()}
+        if i:
+            given = str(parameters.given.get(f"SMOD{i}"))
+            if not values.get("diameter") and given.upper() != "UD":
+                values.pop("diameter", None)
+            model = "UD" if "diameter" in values else "STAR" if "east" in values else "BG"
+            cards[f"SMOD{i}"] = given if given.upper() == model else model  # each release of the GUI has its own case
+        cards[f"SPEC{i}"] = _SPECTRA[type(part.spectrum)]
+        cards |= {f"{_KEYS[key]}{i}": value for key, value in values.items()}
     return cards
+
+
+def component_cards(scene: Scene, stars: Stars) -> dict[str, str]:
+    """The caller's own components, for which the protocol has no keys."""
+    from_the_file = {component.name for component in stars.components}
+    own = (component for component in scene.components if component.name not in from_the_file)
+    return {f"COMP{number}": json.dumps(describe(component)) for number, component in enumerate(own, 1)}

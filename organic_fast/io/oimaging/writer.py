@@ -13,12 +13,18 @@ from ...files import atomic
 from ...physics.units import Array
 from ..cards import encode_text
 from ..fitsfile import parsing
-from ..oifits.standard import CP, V2
+from ..oifits.standard import CP, T3AMP, V2, VISAMP, VISPHI
 from .canvas import WCS_KEY, Canvas
 from .parameters import INPUT, OUTPUT
 from .request import Request
 
-_COLUMNS = {V2: ("NS_MODEL_VIS2",), CP: ("NS_MODEL_T3AMP", "NS_MODEL_T3PHI")}
+_COLUMNS = {
+    V2: "NS_MODEL_VIS2",
+    T3AMP: "NS_MODEL_T3AMP",
+    CP: "NS_MODEL_T3PHI",
+    VISAMP: "NS_MODEL_VISAMP",
+    VISPHI: "NS_MODEL_VISPHI",
+}
 _MODEL_COLUMN = re.compile(r"NS_\w*MODEL\w*", re.IGNORECASE)  # any program's, which describe another image
 _SUMS = ("CHECKSUM", "DATASUM")
 _OF_THE_PIXELS = {"HDUNAME", "EXTNAME", "EXTVER", "BUNIT", "BLANK", "DATAMIN", "DATAMAX", *_SUMS}
@@ -34,7 +40,10 @@ def write_answer(
     path: Path,
     overwrite: bool,
 ) -> None:
-    """`image` is in FITS orientation on `canvas`. `models` holds each model column's values at the points fitted."""
+    """`image` is in FITS orientation on `canvas`. `models` holds each observable at the points fitted.
+
+    Where triple amplitudes were not fitted, it has them at the points of the closure phases.
+    """
     name = next(n for n in ("ORGANIC", "ORGANIC-2") if n != request.parameters.used["INIT_IMG"].strip().upper())
     settings, outcome = fits.BinTableHDU(name=INPUT), fits.BinTableHDU(name=OUTPUT)
     _fill(outcome.header, {"LAST_IMG": name, **scores}, fits.Header())
@@ -69,20 +78,22 @@ def _fill(header: fits.Header, cards: Mapping[str, Any], given: fits.Header) -> 
 
 
 def _tables(request: Request, models: Mapping[str, Array]) -> Iterable[fits.BinTableHDU]:
-    """The input's tables. A model column is NaN at the points that were not fitted."""
-    masks, remaining = dict(zip(request.chosen, request.selection.masks, strict=True)), dict(models)
+    """The input's tables, with a column for each model. It is NaN at the points that were not fitted."""
     added: dict[int, list[fits.Column]] = {}
-    for table in request.tables:
-        mask = masks.get(table, np.zeros(table.value.shape, bool))
-        for name in _COLUMNS[table.observable]:
-            values = np.full(mask.shape, np.nan)
-            values[mask], remaining[name] = np.split(remaining[name], [mask.sum()])
-            column = fits.Column(name, f"{mask.shape[1]}D", "deg" if name.endswith("PHI") else None, array=values)
-            added.setdefault(table.index, []).append(column)
+    for kind, name in _COLUMNS.items():
+        if kind.name not in models:
+            continue
+        remaining, owner = models[kind.name] / kind.unit, kind if kind.name in request.data.used else CP
+        for table, mask in zip(request.tables, request.selection.masks, strict=True):
+            if table.observable is owner:
+                values = np.full(mask.shape, np.nan)
+                values[mask], remaining = np.split(remaining, [mask.sum()])
+                column = fits.Column(name, f"{mask.shape[1]}D", "deg" if kind.physics.is_phase else None, array=values)
+                added.setdefault(table.index, []).append(column)
     for index, hdu in enumerate(request.hdus):
         if hdu.is_image or hdu.name.upper() in (INPUT, OUTPUT):
             continue
-        if hdu.name.upper() in ("OI_VIS", V2.extname, CP.extname):
+        if hdu.name.upper() in (kind.extname for kind in _COLUMNS):
             columns = [column for column in hdu.columns if not _MODEL_COLUMN.fullmatch(column.name)]
             hdu = fits.BinTableHDU.from_columns([*columns, *added.get(index, [])], _unsummed(hdu.header))
         yield hdu
