@@ -1,3 +1,5 @@
+import io
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -19,3 +21,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public data files are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def pmoired():
+    """Its import would set a start method for all, and leave a pipe open that fails a later test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(multiprocessing, "set_start_method", lambda *_, **__: None)
+        patch.setattr(os, "popen", lambda *_: io.StringIO())
+        return pytest.importorskip("pmoired")

@@ -13,6 +13,7 @@ from cases import random_prior
 from truths import PS, paper_case
 
 import organic_fast as of
+from organic_fast import plots
 from organic_fast.backends.cpu import kernels
 from organic_fast.cli import main
 from organic_fast.io.images import image_hdu, write_image
@@ -21,7 +22,7 @@ from organic_fast.prior import prior as priors
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-SHORTER = {r"nboot=\d+": "nboot=8", r'name="run"': 'name="run", nrestart=6, epochs=5'}
+SHORTER = {r"nboot=\d+": "nboot=4", r'name="run"': 'name="run", nrestart=6, epochs=5'}
 COMMAND = re.compile(r"^(?:    )?organic-fast (.*)", re.MULTILINE)
 # Options that shorten a command. They go first, and the numbers that the docs give for them are cut down.
 QUICK = "--nrestart 2 --epochs 2"
@@ -49,6 +50,20 @@ def files(tmp_path_factory):
 @pytest.fixture
 def workplace(files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    for name, recipe in of.RECIPES.items():
+        monkeypatch.setitem(of.RECIPES, name, shortened(recipe))
+
+
+def shortened(recipe):
+    """It goes through all the same stages. tests/engine/test_images.py checks what the whole recipes give."""
+
+    def brief(stage):
+        return replace(stage, steps=min(stage.steps, 3), warmup=0, cooldown=0)
+
+    search = recipe.search and replace(recipe.search, stage=brief(recipe.search.stage), candidates=1, trial_steps=1)
+    return replace(
+        recipe, stages=tuple(map(brief, recipe.stages)), nrestart=3, folds=min(recipe.folds, 2), search=search
+    )
 
 
 def write_files():
@@ -97,6 +112,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_manual_of_0_2_0_finds_the_plots():
+    from organic_fast.io import plots as old
+    from organic_fast.io.plots.errors import draw_contours
+
+    assert all(getattr(old, name) is getattr(plots, name) for name in plots.__all__)
+    assert draw_contours is plots.errors.draw_contours
 
 
 def test_every_public_name_is_listed():

@@ -16,20 +16,25 @@ from organic_fast.io.images import write_image
 QUICK = ["--nrestart", "2", "--epochs", "5", "--recipes", "paper"]
 
 
+@pytest.fixture(scope="module")
+def case():
+    return paper_case("C")
+
+
 @pytest.fixture
-def folder(tmp_path):
+def folder(case, tmp_path):
     """One case, whose truth has twice as many pixels as the suite's."""
-    case, place = paper_case("C"), tmp_path / "my cases"
+    place = tmp_path / "my cases"
     of.write_oifits(case.data, place / "$C_1.oifits")
     write_image(of.regrid(case.truth, PS, 256, PS / 2), PS / 2, place / "$C_1_truth.fits")
     (place / "star.json").write_text('{"fstar": 0.597, "udstar": 0.5, "denv": 0.42}', encoding="utf-8-sig")
     return place
 
 
-def test_a_folder_gives_cases_on_the_suites_pixels(folder):
-    (case,) = folder_cases(folder)
+def test_a_folder_gives_cases_on_the_suites_pixels(folder, case):
+    truth, (case,) = case.truth, folder_cases(folder)
     assert (case.name, case.star, case.ps) == ("my cases/$C_1", STAR, pytest.approx(PS))
-    assert of.ncc(case.truth, paper_case("C").truth) > 0.99
+    assert of.ncc(case.truth, truth) > 0.99
     (folder / "$C_1.json").write_text('{"fstar": 0, "ps": 0.4}')
     assert [(case.star.fstar, case.ps) for case in folder_cases(folder)] == [(0, 0.4)]
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from astropy.io import fits
 from quality import blob, untuned, with_errors_times
+from scipy.integrate import simpson
 from scipy.special import j1
 from truths import PS, STAR, Case, paper_case
 
@@ -56,6 +57,8 @@ def test_the_pixel_size_and_the_star_are_found():
 @pytest.mark.parametrize(("recipe", "nrestart"), [("fast", 6), ("paper", 6)])
 def test_reduced_precision_gives_the_same_quality(clumpy, recipe, nrestart):
     options = {"ps": PS, "recipe": recipe, "nrestart": nrestart}
+    if kernels.choose("auto") == kernels.choose("fp32") and not torch.cuda.is_available():
+        pytest.skip("this machine has no reduced precision")
     low, full = (of.reconstruct(clumpy.data, STAR, precision=name, **options) for name in ("auto", "fp32"))
     assert of.ncc(low.image, clumpy.truth) == pytest.approx(of.ncc(full.image, clumpy.truth), abs=0.002)
 
@@ -74,21 +77,24 @@ def chi2_from_the_header_alone(path, data):
     image, h = fits.getdata(path, header=True)
     x, y = ((np.arange(1, len(image) + 1) - h[f"CRPIX{i}"]) * h[f"CDELT{i}"] for i in (1, 2))
 
-    def visibility(uv, wave):
+    def visibility(uv, points):
+        """Averaged over each channel, by Simpson's rule."""
+        stretches = 1 + np.linspace(-0.5, 0.5, 9)[:, None] * h["SMEARING"] * points.band / points.wave
+        return simpson([unsmeared(uv * stretch[:, None], points.wave) for stretch in stretches], dx=1 / 8, axis=0)
+
+    def unsmeared(uv, wave):
         u, v = uv.T * np.radians(1 / 3.6e6)
         fractions = [1 - sum(h[f"SFLU{i}"] for i in (1, 2, 3)), *(h[f"SFLU{i}"] for i in (1, 2, 3))]
         flux = [fraction * (wave / h["SWAVE0"]) ** h[f"SIND{i}"] for i, fraction in enumerate(fractions)]
-        own = np.einsum(
-            "sy,yx,sx->s", np.exp(-2j * np.pi * np.outer(v, y)), image, np.exp(-2j * np.pi * np.outer(u, x))
-        )
+        own = (np.exp(-2j * np.pi * np.outer(v, y)) @ image * np.exp(-2j * np.pi * np.outer(u, x))).sum(axis=1)
         size = np.pi * h["SUD1"] * np.hypot(u, v)
         first, second = (np.exp(-2j * np.pi * (u * h[f"SDEX{i}"] + v * h[f"SDEY{i}"])) for i in (1, 2))
         return (flux[0] * own / image.sum() + flux[1] * first * 2 * j1(size) / size + flux[2] * second) / sum(flux)
 
     v2, cp = data.v2, data.cp
-    first, second, third = (visibility(uv, cp.wave) for uv in (cp.uv[:, 0], cp.uv[:, 1], cp.uv.sum(axis=1)))
+    first, second, third = (visibility(uv, cp) for uv in (cp.uv[:, 0], cp.uv[:, 1], cp.uv.sum(axis=1)))
     phase = np.angle(first * second / third) - cp.value
-    terms = ((abs(visibility(v2.uv, v2.wave)) ** 2 - v2.value) / v2.error) ** 2, 2 * (1 - np.cos(phase)) / cp.error**2
+    terms = ((abs(visibility(v2.uv, v2)) ** 2 - v2.value) / v2.error) ** 2, 2 * (1 - np.cos(phase)) / cp.error**2
     return np.concatenate(terms).mean(), h["FDATA"], image, *np.meshgrid(x, y)
 
 

@@ -1,6 +1,5 @@
 """Other people's programs on the files that we write."""
 
-import multiprocessing
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +14,7 @@ from organic_fast.physics.units import MAS
 
 
 @pytest.mark.parametrize("band_is_known", [True, False])
-def test_pmoired_fits_our_binary(tmp_path, monkeypatch, band_is_known):
-    monkeypatch.setattr(multiprocessing, "set_start_method", lambda *_, **__: None)  # its import would set one for all
-    pmoired = pytest.importorskip("pmoired")
+def test_pmoired_fits_our_binary(tmp_path, pmoired, band_is_known):
     coverage = tracks(stations="large", hour_angles=(-2, 0, 2), channels=np.linspace(1.6e-6, 1.605e-6, 6))
     truth = {"B,f": 0.25, "B,x": 3.5, "B,y": -2.0}
 
