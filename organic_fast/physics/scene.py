@@ -26,6 +26,7 @@ from .sparco import KINDS, PARAMETERS, SPARCO, NotGiven, check_star
 from .spectra import Values
 
 _H_BAND = (1.4e-6, 1.9e-6)  # metres
+_BANDS = (1.25e-6, 2.2e-6, 3.5e-6, 4.7e-6, 10e-6)  # J, K, L, M and N
 # A batch shares its smearing nodes. At this tolerance, the other vectors in it change a table only by rounding.
 _SMEARING_TOLERANCE = 1e-7
 
@@ -140,7 +141,8 @@ class Scene:
         """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`."""
         named = dict(zip(self.named, _columns(vector.double()), strict=True))
         wave, normalised, channel = (torch.as_tensor(array, device=vector.device) for array in sampling.channels)
-        wave0, left = named["wave0"].detach(), 1 - sum(named[name] for name in self.fractions)
+        wave0, (first, *others) = named["wave0"].detach(), (named[name] for name in self.fractions)
+        left = 1 - sum(others, first)
         shining, fluxes = [], []
         for component, names in self.parts:
             p = {"flux": left} | {key: named[name] for key, name in names.items()}
@@ -176,9 +178,11 @@ def _columns(vectors: Tensor) -> Sequence[Tensor]:
 
 
 def _middle(wave: np.ndarray) -> float:
-    """The median wavelength, as a round number where one lies within the data."""
+    """The usual wavelength of the data's band, which binning does not move. Failing that, their median, rounded."""
     middle = float(np.median(wave))
-    return next((w for digits in (2, 3) if wave.min() <= (w := float(f"{middle:.{digits}g}")) <= wave.max()), middle)
+    usual = min(_BANDS, key=lambda centre: abs(math.log(centre / middle)))
+    rounded = (float(f"{middle:.{digits}g}") for digits in (2, 3))
+    return next((w for w in (usual, *rounded) if wave.min() <= w <= wave.max()), middle)
 
 
 def _visibility(shape: Shape, p: Values, sampling: Sampling, smearing: bool) -> tuple[Tensor, Tensor]:

@@ -32,6 +32,7 @@ def run(data, star, **options):
     [
         (K_BAND, {}, 2.2e-6),
         (np.linspace(8e-6, 12.2e-6, 7), {}, 10e-6),
+        ([2.05e-6, 2.3e-6, 2.35e-6], {}, 2.2e-6),
         ([2.166e-6], {}, 2.166e-6),
         ([1.53e-6, 1.55e-6], {}, 1.65e-6),
         ([1.75e-6, 2.1e-6, 2.3e-6], {}, 1.65e-6),
@@ -136,3 +137,14 @@ def test_components_are_fitted_and_stored(tmp_path):
 def test_gravity_gets_its_fluxes_in_k(shared):
     data = of.read_oifits(shared / "real/iras08544_gravity")
     assert check_settings(data, of.SPARCO(fstar=0.3), prior=PRIOR, fit=["fstar", "denv"]).scene.star.wave0 == 2.2e-6
+
+
+@needs_kernels
+@pytest.mark.parametrize("resolution", [None, 50])
+def test_aspros_star_comes_back_beside_a_gaussian_binned_or_not(resolution, shared):
+    """The untrained prior has nothing to offer, so the components take nearly all of the flux."""
+    data = of.read_oifits(shared / "real/aspro_gravity")
+    fit = ["fstar", "udstar", *(f"G.{key}" for key in ("flux", "fwhm", "inclination", "pa", "east", "north"))]
+    options = {"components": of.Gaussian(0.6, 8, 45, 70, name="G"), "fit": fit, "recipe": LONGER.ending_after(2000)}
+    result = run(data.bin(resolution) if resolution else data, of.SPARCO(fstar=0.3, udstar=1.5, dstar=0), **options)
+    assert (result.sparco.fstar, result.sparco.udstar) == pytest.approx((0.2, 2), rel=0.03)

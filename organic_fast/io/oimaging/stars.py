@@ -56,7 +56,7 @@ def read_stars(parameters: Parameters) -> Stars:
         Point: [_SECONDARY] if has_disc else [_PRIMARY, _SECONDARY],
         Background: [_BACKGROUND],
     }
-    components, fractions, aliases = [], [], {}
+    components, fractions, aliases = [], [], dict[str, str]()
     for source in (Image(spectrum=_spectrum(parameters, 0), name="image"), *sources):
         slot = free[type(source)].pop(0) if free[type(source)] else {}
         own = {key: getattr(holder, key) for holder in (source, source.spectrum) for key in holder.kinds()}

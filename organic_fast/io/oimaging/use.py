@@ -14,7 +14,7 @@ _WORDS = {"NONE": (False, False), "ALL": (True, True), "AMP": (True, False), "PH
 def read_use(parameters: Parameters, data: Observations) -> tuple[str, ...]:
     """The GUI says ALL for every table in a file, though amplitudes only repeat V2, and VISPHI is seldom as sound as
     closure phases. So ALL offers a table to the usual choice of observables, while AMP and PHI demand that part."""
-    offered, demanded = {"v2"} if parameters.logical("USE_VIS2", True) else set(), set()
+    offered, demanded = {"v2"} if parameters.logical("USE_VIS2", True) else set(), set[str]()
     for key, names in _PAIRS.items():
         word = parameters.choice(key, tuple(_WORDS), "ALL")
         chosen = {name for name, wanted in zip(names, _WORDS[word], strict=True) if wanted}
