@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -204,6 +205,31 @@ def test_a_format_1_folder_opens(tmp_path):
     assert errors.number.tolist() == [1, 2, 3]
     assert errors.fdata.tolist() == fits.getdata(tmp_path / "bootstrap_cube.fits", "DRAWS")["fdata"].tolist()
     assert Store(tmp_path).read_plan().plan.stages[0].steps == 2
+
+
+def made_by_0_2_0(name, folder):
+    """A copy of a folder with 3 draws, and the call that made it.
+
+    Another processor may round the prior's random weights otherwise, so it is given the digest that was stored.
+    """
+    shutil.copytree(Path(__file__).parent / f"{name}_bootstrap_format_1", folder, dirs_exist_ok=True)
+    result, prior = of.load(folder), random_prior()
+    vars(prior)["digest"] = result.settings.prior_digest
+    options = {"prior": prior, "ps": 1.0, "nrestart": 2, "epochs": 3, "precision": "fp32", "plots": False}
+    return partial(of.bootstrap, result.data, star=of.SPARCO(fstar=0.5), **options)
+
+
+def test_a_format_1_folder_extends_under_its_stored_plan_and_defaults(tmp_path):
+    call = made_by_0_2_0("k_band", tmp_path)
+    extended = call(nboot=5, out=tmp_path)
+    assert_same(extended, call(nboot=5, star=of.SPARCO(1.65e-6, 0.5), recipe="fast", smearing=False))
+
+
+def test_a_format_1_folder_with_fitted_stars_opens_and_says_why_it_cannot_extend(tmp_path):
+    call, errors = made_by_0_2_0("fitted", tmp_path), of.load_bootstrap(tmp_path)
+    assert (len(errors.cube), errors.fitted["fstar"].value) == (3, 0.9304157392718215)
+    with pytest.raises(of.InputError, match=r"cannot be extended: release 0\.2\.0 fitted the stars in another way"):
+        call(nboot=4, out=tmp_path, fit=["fstar"])
 
 
 def wait_for(condition, seconds=120):
