@@ -2,20 +2,29 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
 
 import torch
 
 from .machine import unpinned
 
 _GLOBAL_RANDOM = threading.RLock()
+_GLOBAL_PRECISION = threading.Lock()
+_exact_users: list[torch.device] = []
+_set_aside: dict[Any, str] = {}
 
 
 @contextmanager
 def default_torch_state() -> Iterator[None]:
-    """Autograd records at full precision, whatever `no_grad`, `inference_mode` or `autocast` the caller is in."""
+    """Autograd records at full precision, whatever `no_grad`, `inference_mode` or `autocast` the caller is in.
+
+    New tensors are on the CPU unless they name a device.
+    """
     with (
         unpinned(),
+        # A default device slows every torch call, so one is set only to overrule the caller's.
+        nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
@@ -33,6 +42,30 @@ def recording() -> Iterator[None]:
         for key in (torch.DispatchKey.Conjugate, torch.DispatchKey.Negative, torch.DispatchKey.ZeroTensor):
             stack.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
         yield
+
+
+@contextmanager
+def exact_products(device: torch.device) -> Iterator[None]:
+    """fp32 products and convolutions keep all their bits. cuDNN's default, TF32, would round them to three digits.
+
+    The settings belong to the whole process, so they are put back when the last thread leaves.
+    """
+    backends: Any = torch.backends
+    on_card = device.type == "cuda"
+    kinds = (backends.cuda.matmul, backends.cudnn.conv) if on_card else (backends.mkldnn.matmul, backends.mkldnn.conv)
+    with _GLOBAL_PRECISION:
+        _exact_users.append(device)
+        for kind in kinds:
+            if kind.fp32_precision not in ("ieee", "none"):
+                _set_aside[kind], kind.fp32_precision = kind.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        with _GLOBAL_PRECISION:
+            _exact_users.remove(device)
+            while _set_aside and not _exact_users:
+                kind, precision = _set_aside.popitem()
+                kind.fp32_precision = precision
 
 
 @contextmanager

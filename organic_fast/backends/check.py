@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from ..physics.units import MAS
 from ..prior.architecture import DiscriminatorSpec, GeneratorSpec
 from ..prior.networks import Discriminator, Generator
 from ..prior.prior import Prior
-from ..torch_state import default_torch_state, seeded
+from ..torch_state import seeded
 from .interface import Backend, Job, Rates, Runs, Stage
 from .reference import ReferenceBackend
 
@@ -103,18 +102,3 @@ def milliseconds_per_step(kind: type[Backend], job: Job, stage: Stage, seconds: 
         if (elapsed := time.perf_counter() - start) > seconds / 2 or steps >= 5000:
             return 1e3 * elapsed / (steps * count)
         steps = min(math.ceil(steps * seconds / elapsed), 5000)
-
-
-@cache
-def fault(kind: type[Backend], device: torch.device, precision: str) -> str | None:
-    """What is wrong with a backend on this device, as a clause; None if a small trial matches the reference."""
-    job = replace(trial_job(*SMALL, 90), precision=precision, device=device)
-    for name, stage in STAGES.items():
-        try:
-            with default_torch_state():
-                passed = compare(kind, job, stage).passed
-        except Exception as error:  # a compiler or a driver can fail in any way
-            return f"its kernels failed on this device ({type(error).__name__}: {str(error)[:200]})"
-        if not passed:
-            return f"its kernels differ from the reference on this device when tuning {name} (see organic-fast check)"
-    return None

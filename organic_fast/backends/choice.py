@@ -1,10 +1,11 @@
 """Choosing the device, and the backend for a job or for a likelihood alone."""
 
+import warnings
+
 import torch
 
 from ..errors import InputError, check_choice
 from ..physics.geometry import Geometry
-from .check import fault
 from .cpu import CpuBackend, kernels
 from .cpu.likelihood import CpuEvaluator
 from .interface import Backend, Job
@@ -35,7 +36,11 @@ def _against_triton(job: Job) -> str | None:
     """Cards and drivers differ, so "auto" trusts the kernels only once they have matched the reference on this one."""
     if job.device.type == "cpu":
         return "the device is the CPU"  # where Triton's interpreter can run them, but only to test them
-    return TritonBackend.declines(job) or fault(TritonBackend, job.device, job.precision)
+    if objection := TritonBackend.declines(job):
+        return objection
+    from .triton.trial import fault  # which imports Triton
+
+    return fault(job)
 
 
 def choose_backend(job: Job, name: str) -> tuple[type[Backend], str]:
@@ -70,18 +75,20 @@ def choose_likelihood(name: str, device: torch.device, dtype: torch.dtype) -> st
     check_choice("backend", name, ("auto", *BACKENDS))
     if name == "auto":
         fused = "triton" if device.type == "cuda" else "cpu"
-        objection = _against_likelihood(fused, device, dtype)
-        return "reference" if objection or (fused == "triton" and fault(TritonBackend, device, "fp32")) else fused
+        return "reference" if _against_likelihood(fused, device, dtype) else fused
     if objection := _against_likelihood(name, device, dtype):
         raise InputError(f"The {name} backend cannot run this: {objection}. Use backend='auto'.")
     return name
 
 
 def make_likelihood(geometry: Geometry, name: str, device: torch.device, dtype: torch.dtype) -> Evaluator:
-    """For images in FITS orientation."""
+    """For images in FITS orientation. "auto" takes the Triton kernels only once they have matched the reference."""
     chosen = choose_likelihood(name, device, dtype)
     if chosen == "triton":
         from .triton.evaluator import TritonEvaluator  # which imports Triton
+        from .triton.trial import likelihood_fault
 
-        return TritonEvaluator(geometry, device, dtype, mirrored=True)
+        if name != "auto" or not (fault := likelihood_fault(geometry, device)):
+            return TritonEvaluator(geometry, device, dtype, mirrored=True)
+        warnings.warn(f"The likelihood runs in plain PyTorch, not in Triton, since {fault}.", stacklevel=2)
     return (CpuEvaluator if chosen == "cpu" else ReferenceEvaluator)(geometry, device, dtype, mirrored=True)

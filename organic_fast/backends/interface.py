@@ -120,6 +120,7 @@ class Job:
     keep_optimiser: bool = False  # Adam's state lasts through `Batch.restart`
     precision: str = "auto"
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    may_use_cpu: bool = False  # in place of `device`, which the user did not name. A backend's `job` has the one in use
 
     def rates(self, stage: Stage) -> dict[str, float]:
         """The groups that `stage` moves, with their rates."""
@@ -155,8 +156,8 @@ class Batch(ABC):
             return self._steps(stage, start, count)
         losses, stop = [], start + count
         while start < stop:
-            if start % _LINEAR_STEPS == 0 and self._shifts().any():
-                self._linearise(self.values())
+            if start % _LINEAR_STEPS == 0 and (shifts := self._shifts()).any():
+                self._linearise(self._owner.free.moved(self._values, shifts))
             losses.append(self._steps(stage, start, min(stop - start, _LINEAR_STEPS - start % _LINEAR_STEPS)))
             start += losses[-1].shape[1]
         return torch.cat(losses, dim=1)

@@ -10,6 +10,7 @@ A route names what is computed for each item of a batch. Visibilities are pairs 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -39,6 +40,8 @@ class Evaluation(NamedTuple):
 class Evaluator(ABC):
     """Threads may call it at once. With `mirrored`, images are in FITS orientation, and else in the generator's."""
 
+    name: str  # its backend's
+
     def __init__(self, geometry: Geometry, device: torch.device, dtype: torch.dtype, mirrored: bool) -> None:
         self.geometry, self.device, self.dtype, self.mirrored = geometry, device, dtype, mirrored
         self.samples, self.points = len(geometry.data.sampling), len(geometry.data)
@@ -51,6 +54,20 @@ class Evaluator(ABC):
 
         The scalar routes take no `slopes`.
         """
+
+
+def in_pieces(
+    work: Callable[..., tuple[Tensor, ...]], most: int, x: Tensor, *rest: Tensor | None
+) -> tuple[Tensor, ...]:
+    """`work(x, *rest)`, on at most `most` items at a time. A batch of one among the `rest` serves every piece."""
+    most = max(most, 1)
+    if len(x) <= most:
+        return work(x, *rest)
+    parts = [
+        work(*(batch if batch is None or len(batch) == 1 else batch[first : first + most] for batch in (x, *rest)))
+        for first in range(0, len(x), most)
+    ]
+    return tuple(map(torch.cat, zip(*parts, strict=True)))
 
 
 def value_shape(route: str, size: int) -> tuple[int, ...]:

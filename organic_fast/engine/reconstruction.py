@@ -135,7 +135,7 @@ def _record(task: Task, planned: Plan) -> Record:
         backend=backend.name,
         backend_reason=task.backend_reason,
         precision=backend.precision,
-        device=str(task.job.device),
+        device=str(backend.job.device),
         versions={"organic_fast": __version__} | {package: version(package) for package in packages},
         smearing=settings.smearing,
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import rng
 from ..backends.choice import choose_backend, choose_device
-from ..backends.interface import Job, Runs, Stage
+from ..backends.interface import Backend, Job, Runs, Stage
 from ..physics.geometry import Geometry
 from .runner import Runner
 from .settings import Settings
@@ -44,22 +44,25 @@ class Task:
     def job(self) -> Job:
         s, recipe = self.settings, self.settings.recipe
         stages, device = tuple(map(self.bound, recipe.all_stages)), choose_device(s.device, s.backend)
-        return Job(
-            s.prior, self.geometry, s.scene, stages, s.fit, recipe.chained, recipe.keep_optimiser, s.precision, device
-        )
+        given = s.prior, self.geometry, s.scene, stages, s.fit, recipe.chained, recipe.keep_optimiser, s.precision
+        return Job(*given, device, may_use_cpu=s.device is None)
+
+    @cached_property
+    def _choice(self) -> tuple[type[Backend], str]:
+        return choose_backend(self.job, self.settings.backend)
 
     @property
     def backend_reason(self) -> str:
-        return choose_backend(self.job, self.settings.backend)[1]
+        return self._choice[1]
 
     @cached_property
     def runner(self) -> Runner:
-        return Runner(choose_backend(self.job, self.settings.backend)[0](self.job))
+        return Runner(self._choice[0](self.job))
 
     def varied(self, **changes: Any) -> "Task":
         """Another task on the same backend, so only with other values, weights, numbers of steps, restarts or `mu`."""
         task = copy.copy(self)
-        vars(task).update(changes, runner=self.runner, geometry=self.geometry, job=self.job)
+        vars(task).update(changes, runner=self.runner, geometry=self.geometry, job=self.job, _choice=self._choice)
         return task
 
     def keys(self, restarts: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from ..backends.choice import choose_likelihood, make_likelihood
-from ..backends.likelihood import BOTH_GRADIENTS, Tables
+from ..backends.likelihood import BOTH_GRADIENTS, Tables, in_pieces
 from ..physics.geometry import Geometry
 from ..physics.scene import Scene
 from ..physics.units import Array
 from ..torch_state import recording
 
 Outputs = tuple[Tensor, Tensor, Tensor]
+_MOST_SAMPLES = 1 << 20  # of the mix tables that autograd records at once, at some hundred bytes for each
 
 
 class Placed:
@@ -44,13 +45,18 @@ class Placed:
         if values is None:
             y, of_x, of_values = self.evaluator(route, flat, self.tables, gradient, slopes)
         else:
-            with recording():
-                leaf = values.detach().clone().requires_grad_(gradient)
-                mix = self.geometry.mix(self.scene, leaf.reshape(len(flat), -1)).to(x.dtype)
-                tables = Tables(mix.detach(), self.tables.loss)
-                y, of_x, of_mix = self.evaluator(route, flat, tables, gradient * BOTH_GRADIENTS, slopes)
-                of_values = torch.autograd.grad(mix, leaf, of_mix)[0].contiguous() if gradient else of_mix
+            work, most = partial(self._with_values, route, gradient), _MOST_SAMPLES // self.evaluator.samples
+            y, of_x, of_values = in_pieces(work, most, flat, values.reshape(len(flat), -1), slopes)
+            of_values = of_values.view(values.shape) if gradient else of_values
         return y.view(batch + y.shape[1:]), of_x.view(x.shape) if gradient else of_x, of_values
+
+    def _with_values(self, route: str, gradient: bool, x: Tensor, values: Tensor, slopes: Tensor | None) -> Outputs:
+        with recording():
+            leaf = values.detach().clone().requires_grad_(gradient)
+            mix = self.geometry.mix(self.scene, leaf).to(x.dtype)
+            tables = Tables(mix.detach(), self.tables.loss)
+            y, of_x, of_mix = self.evaluator(route, x, tables, gradient * BOTH_GRADIENTS, slopes)
+            return y, of_x, torch.autograd.grad(mix, leaf, of_mix)[0].contiguous() if gradient else of_mix
 
 
 class Placements:

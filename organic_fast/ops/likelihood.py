@@ -7,7 +7,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..backends.choice import choose_likelihood
 from ..backends.cpu.likelihood import CpuEvaluator
 from ..backends.likelihood import GRADIENT
 from ..errors import InputError, checks_flags
@@ -70,7 +69,7 @@ class Likelihood(torch.nn.Module):
 
     def backend_for(self, images: Tensor) -> str:
         """The backend that runs on such images: "cpu", "triton" or "reference"."""
-        return choose_likelihood(self.handle.placements.backend, images.device, images.dtype)
+        return self.handle.placements.on(images.device, images.dtype).evaluator.name
 
     def forward(self, images: Tensor, sparco: Tensor | None = None) -> Tensor:
         return call("fdata", *self._checked(images, sparco), self.handle.key)

@@ -18,7 +18,7 @@ from .links import Links, link
 from .observations import Observations
 from .pixels import MAX_NPIX
 from .scene import Scene
-from .smearing import smearing_nodes
+from .smearing import node_count, smearing_nodes
 from .units import Array
 
 _ERROR_RANGE = 1e-18, 1e14  # within which a point's share of 1 / error^2 is a number in single precision
@@ -45,7 +45,8 @@ class Geometry:
     def nodes(self) -> tuple[Array, Array]:
         """(nodes * samples, 2) frequencies in cycles per pixel, and the (nodes,) weights that average them."""
         corner = self.ps * (self.npix // 2) * math.sqrt(2)
-        frequency, weights = smearing_nodes(self.data.sampling, corner * self.smearing)
+        sampling = self.data.sampling
+        frequency, weights = smearing_nodes(sampling, node_count(sampling, corner * self.smearing))
         return frequency.reshape(-1, 2) * self.ps, weights
 
     def gridding(self) -> tuple[Gridding, Array]:

@@ -19,9 +19,10 @@ from torch import Tensor
 
 from ..errors import InputError
 from .components import Background, Component, Image, Point, Shape, UniformDisc
+from .device_sampling import DeviceSampling
 from .parameters import FRACTION, SIZE, Kind
 from .sampling import Sampling
-from .smearing import smearing_nodes
+from .smearing import node_count
 from .sparco import KINDS, PARAMETERS, SPARCO, NotGiven, check_star
 from .spectra import Values
 
@@ -95,7 +96,7 @@ class Scene:
         return [order.index(name) for name in names]
 
     def vector(self) -> Tensor:
-        return torch.tensor(list(self.named.values()), dtype=torch.float64)
+        return torch.tensor(list(self.named.values()), dtype=torch.float64, device="cpu")
 
     def at(self, vector: Sequence[float] | np.ndarray | Tensor) -> "Scene":
         """The same components with other values."""
@@ -138,15 +139,20 @@ class Scene:
         return shining and f"{shining}image {self.image_flux:.4g}, at {self.star.wave0 * 1e6:.4g} micron"
 
     def mix(self, vector: Tensor, sampling: Sampling, smearing: bool) -> Tensor:
-        """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`."""
-        named = dict(zip(self.named, _columns(vector.double()), strict=True))
-        wave, normalised, channel = (torch.as_tensor(array, device=vector.device) for array in sampling.channels)
+        """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`.
+
+        Looking at a value on a card makes the host wait, so there only smearing does, once, to count its nodes.
+        """
+        may_look = vector.is_cpu and not vector.requires_grad
+        named = dict(zip(self.named, _columns(vector.double(), may_look), strict=True))
+        on_device = DeviceSampling.of(sampling, vector.device)
+        wave, normalised, channel = on_device.channels
         wave0, (first, *others) = named["wave0"].detach(), (named[name] for name in self.fractions)
         left = 1 - sum(others, first)
         shining, fluxes = [], []
         for component, names in self.parts:
             p = {"flux": left} | {key: named[name] for key, name in names.items()}
-            if vector.requires_grad or isinstance(component, Image) or p["flux"].any():
+            if not may_look or isinstance(component, Image) or p["flux"].any():
                 colour = component.spectrum.log_flux(p, wave) - component.spectrum.log_flux(p, wave0)
                 shining.append((component, p))
                 fluxes.append(p["flux"] * colour.exp())
@@ -157,20 +163,21 @@ class Scene:
 
         share = at_samples(fluxes[0])
         real = imaginary = share.new_zeros(())
+        counts = iter(_node_counts([part for part in shining if isinstance(part[0], Shape)], sampling, smearing))
         for (component, p), flux in zip(shining, fluxes, strict=True):
             if isinstance(component, Shape):
-                own, (cosines, sines) = at_samples(flux), _visibility(component, p, sampling, smearing)
+                own, (cosines, sines) = at_samples(flux), _visibility(component, p, *on_device.nodes(next(counts)))
                 real, imaginary = real.addcmul(own, cosines), imaginary.addcmul(own, sines)
-            elif isinstance(component, Background) and not normalised.all():
+            elif isinstance(component, Background) and not sampling.channels[1].all():
                 real = real + at_samples(flux * ~normalised)
         rows = (row.to(vector.dtype).expand(*vector.shape[:-1], len(channel)) for row in (share, real, imaginary))
         return torch.stack(list(rows), dim=-2)
 
 
-def _columns(vectors: Tensor) -> Sequence[Tensor]:
+def _columns(vectors: Tensor, may_look: bool) -> Sequence[Tensor]:
     """Each value as (..., 1), or as (1,) where the whole batch shares it, so that what it decides is found once."""
     columns = vectors[..., None].unbind(-2)
-    if vectors.requires_grad or vectors.ndim == 1:
+    if not may_look or vectors.ndim == 1:
         return columns
     flat = vectors.flatten(0, -2)
     varied = (flat != flat[0]).any(dim=0).tolist()
@@ -185,14 +192,21 @@ def _middle(wave: np.ndarray) -> float:
     return next((w for w in (usual, *rounded) if wave.min() <= w <= wave.max()), middle)
 
 
-def _visibility(shape: Shape, p: Values, sampling: Sampling, smearing: bool) -> tuple[Tensor, Tensor]:
-    """(..., samples) real and imaginary parts, averaged over each channel."""
-    reach = 0.0
-    if smearing:
-        sizes = sum(p[key].detach().abs() for key, kind in shape.kinds().items() if kind == SIZE)
-        reach = float((torch.hypot(p["east"].detach(), p["north"].detach()) + sizes).nan_to_num(0, 0).max())
-    frequency, weights = smearing_nodes(sampling, reach, _SMEARING_TOLERANCE)
-    u, v, shares = (torch.as_tensor(x, device=p["flux"].device) for x in (*np.moveaxis(frequency, -1, 0), weights))
+def _node_counts(shapes: Sequence[tuple[Component, Values]], sampling: Sampling, smearing: bool) -> list[int]:
+    """The smearing nodes that each shape needs, by how far it reaches from the origin."""
+    if not (smearing and sampling.widest_channel and shapes):
+        return [1] * len(shapes)
+    with torch.no_grad():
+        reaches = [
+            torch.hypot(p["east"], p["north"]) + sum(p[key].abs() for key, kind in c.kinds().items() if kind == SIZE)
+            for c, p in shapes
+        ]
+        furthest = torch.stack([reach.nan_to_num(0, 0).max() for reach in reaches]).tolist()
+    return [node_count(sampling, reach, _SMEARING_TOLERANCE) for reach in furthest]
+
+
+def _visibility(shape: Shape, p: Values, u: Tensor, v: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., samples) real and imaginary parts, averaged over the smearing nodes."""
     p = {key: value[..., None] for key, value in p.items()}
     weighted = shares[:, None] * shape.centred(p, u, v)
     phase = torch.addcmul(u * (-2 * math.pi * p["east"]), v, p["north"], value=-2 * math.pi)

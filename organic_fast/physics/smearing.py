@@ -1,7 +1,6 @@
 """Bandwidth smearing: a channel measures the mean visibility over its width, taken as flat in wavenumber."""
 
 import math
-from functools import cache
 
 import numpy as np
 
@@ -16,7 +15,6 @@ _SCALES = [
     ((2 * n + 1) * math.factorial(2 * n) ** 3 / (4**n * math.factorial(n) ** 4)) ** (0.5 / n)
     for n in range(1, _MAX_NODES + 1)
 ]
-_legendre = cache(np.polynomial.legendre.leggauss)
 
 
 def smearing_phase(sampling: Sampling, reach: float) -> float:
@@ -27,18 +25,20 @@ def smearing_phase(sampling: Sampling, reach: float) -> float:
     return math.pi * MAS * reach * sampling.widest_channel
 
 
-def smearing_nodes(sampling: Sampling, reach: float, tolerance: float = _TOLERANCE) -> tuple[Array, Array]:
-    """Gauss-Legendre quadrature over each channel, with as few nodes as sources within `reach` mas need.
-
-    Returns (nodes, samples, 2) frequencies in cycles per mas, and (nodes,) weights that sum to 1.
-    """
+def node_count(sampling: Sampling, reach: float, tolerance: float = _TOLERANCE) -> int:
+    """The fewest nodes of Gauss-Legendre quadrature over a channel that sources within `reach` mas need."""
     phase = smearing_phase(sampling, reach)
     for count, scale in enumerate(_SCALES, 1):
         if phase <= scale * tolerance ** (0.5 / count):
-            place, weight = _legendre(count)
-            stretch = 1 + place[:, None] / 2 * sampling.band / sampling.wave
-            return sampling.uv * MAS * stretch[..., None], weight / 2
+            return count
     raise InputError(
         f"At {reach:.3g} mas from the centre, the channels' widths smear the fringes out many times over. "
         "Use a smaller field, or smearing=False if EFF_BAND is wrong."
     )
+
+
+def smearing_nodes(sampling: Sampling, count: int) -> tuple[Array, Array]:
+    """(count, samples, 2) frequencies in cycles per mas across each channel, and (count,) weights that sum to 1."""
+    place, weight = np.polynomial.legendre.leggauss(count)
+    stretch = 1 + place[:, None] / 2 * sampling.band / sampling.wave
+    return sampling.uv * MAS * stretch[..., None], weight / 2

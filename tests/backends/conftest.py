@@ -4,9 +4,7 @@ import pytest
 import torch
 
 if find_spec("triton") is None:
-    collect_ignore = [
-        f"triton/test_{name}.py" for name in ("compile", "engine", "gradients", "likelihood", "runs", "upstream")
-    ]
+    collect_ignore_glob = ["triton/test_[!d]*.py"]  # all but test_declines.py
 
 
 @pytest.fixture

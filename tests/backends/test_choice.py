@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 import torch
-from cases import STARS, random_data, random_prior
+from cases import BINARY, STARS, random_data, random_prior
 
 import organic_fast as of
 from organic_fast import rng
-from organic_fast.backends.check import fault
+from organic_fast.backends import choice
+from organic_fast.backends.check import SMALL, STAGES, compare, trial_job
 from organic_fast.backends.choice import choose_backend
 from organic_fast.backends.collapsed import collapse
 from organic_fast.backends.cpu import CpuBackend, kernels
@@ -15,7 +16,6 @@ from organic_fast.backends.reference import ReferenceBackend
 from organic_fast.cli import main
 from organic_fast.physics.geometry import Geometry
 
-CPU = torch.device("cpu")
 needs_kernels = pytest.mark.skipif(not kernels.available(), reason="the C++ kernels are not built")
 
 
@@ -53,19 +53,24 @@ def test_without_a_compiler_auto_says_so(monkeypatch):
 
 
 @needs_kernels
-def test_the_first_use_check_tells_right_kernels_from_wrong_ones():
+def test_the_check_tells_right_kernels_from_wrong_ones():
     class Mirrored(CpuBackend):
         def prepare(self, runs):
             return super().prepare(replace(runs, values=runs.values * torch.tensor([1] * 9 + [-1, -1, 1, 1])))
 
-    class Crashing(CpuBackend):
-        def prepare(self, runs):
-            raise RuntimeError("no driver")
+    trial = replace(trial_job(*SMALL, 90), precision="fp32")
+    assert [compare(kind, trial, STAGES["features"]).passed for kind in (CpuBackend, Mirrored)] == [True, False]
 
-    assert fault(CpuBackend, CPU, "fp32") is None
-    assert fault(CpuBackend, CPU, "auto") is None
-    assert "differ from the reference" in fault(Mirrored, CPU, "fp32")
-    assert "no driver" in fault(Crashing, CPU, "fp32")
+
+@needs_kernels
+def test_a_card_that_triton_cannot_use_leaves_the_job_to_the_cpu_kernels(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(choice, "_against_triton", lambda _: "the card is too old")
+    options = {"prior": random_prior(), "ps": 1.0, "recipe": "paper", "nrestart": 2, "epochs": 1}
+    record = of.reconstruct(random_data(), BINARY, **options).settings
+    assert (record.backend, record.device) == ("cpu", "cpu")
+    assert "not triton, since the card is too old" in record.backend_reason
+    assert choose_backend(replace(job(), device=torch.device("cuda")), "auto")[0] is ReferenceBackend  # it was named
 
 
 @needs_kernels

@@ -11,11 +11,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from cases import BINARY, random_data, random_prior, relative_error
-from ops.twins import on_zero_baselines, random_images
+from ops.twins import compare, on_zero_baselines, random_images
 from torch.testing import assert_close
 
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
+from organic_fast.backends.reference.likelihood import ReferenceEvaluator
 
 DATA = random_data()
 
@@ -31,8 +32,9 @@ def test_auto_follows_the_images(like, monkeypatch):
     assert like.backend_for(image.float()) == ("cpu" if kernels.available() else "reference")
     assert like(image).dtype == torch.float64
     monkeypatch.setattr(kernels, "available", tuple)
-    assert like.backend_for(image.float()) == "reference"
-    assert_close(of.Likelihood(DATA, BINARY, 9, 1.0)(image.float()), like(image).float(), rtol=1e-4, atol=0)
+    plain = of.Likelihood(DATA, BINARY, 9, 1.0)
+    assert plain.backend_for(image.float()) == "reference"
+    assert_close(plain(image.float()), like(image).float(), rtol=1e-4, atol=0)
 
 
 def test_a_named_backend_that_cannot_run_raises(build, monkeypatch):
@@ -67,6 +69,17 @@ def test_strided_broadcast_and_empty_batches(like):
     empty = images[:0].requires_grad_()
     assert [x.shape for x in (like(empty), *like.observables(empty))] == [(0,), (0, DATA.n_v2), (0, DATA.n_cp)]
     assert torch.autograd.grad(like(empty).sum() + like.observables(empty)[0].sum(), empty)[0].shape == (0, 9, 9)
+
+
+@pytest.mark.parametrize("limit", ["ops.handle._MOST_SAMPLES", "backends.reference.likelihood._MOST_VALUES"])
+def test_a_batch_too_large_for_memory_goes_in_pieces(monkeypatch, limit):
+    sizes, value = [], ReferenceEvaluator._value
+    monkeypatch.setattr(f"organic_fast.{limit}", 1)
+    monkeypatch.setattr(ReferenceEvaluator, "_value", lambda *args: sizes.append(len(args[2])) or value(*args))
+    like = of.Likelihood(DATA, BINARY, 9, 1.0)
+    like(random_images(3, 9, 9), like.values())
+    assert sizes == [1, 1, 1]
+    compare(DATA, 9, "reference", batch=(3,), dtype=torch.float64)
 
 
 def test_a_misfit_alone_needs_no_pixels(like):

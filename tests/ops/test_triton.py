@@ -1,7 +1,9 @@
 import pytest
 import torch
 from cases import random_data
-from ops.twins import at_nyquist, compare
+from ops.twins import at_nyquist, compare, random_images
+
+import organic_fast as of
 
 pytest.importorskip("triton")
 
@@ -36,5 +38,14 @@ def test_no_star_at_the_nyquist_limit(device):
 
 
 def test_a_batch_in_pieces(device, monkeypatch):
-    monkeypatch.setattr("organic_fast.backends.triton.evaluator.MAX_BATCH", 2)
+    monkeypatch.setattr("organic_fast.backends.triton.stock.MAX_BATCH", 2)
     compare(random_data(5, 3), 4, "triton", batch=(3, 1), device=device, fourier="bilinear")
+
+
+def test_results_outlast_later_calls_in_any_mode(device):
+    like, images = of.Likelihood(random_data(5, 3), None, 4, 1.0, backend="triton"), random_images(2, 4, 4)
+    with torch.inference_mode():
+        first = like.visibilities(images.to(device, torch.float32))
+    kept = first.clone()
+    last = like.visibilities(images[1:].to(device, torch.float32))
+    assert torch.equal(first, kept) and torch.equal(last, kept[1:])

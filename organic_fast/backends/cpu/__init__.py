@@ -1,5 +1,6 @@
 """The CPU backend: whole steps in C++, with a run on each core or several cores on one run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ class CpuBackend(Backend):
     name = "cpu"
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job)
+        super().__init__(job := replace(job, device=torch.device("cpu")))
         self.instruction_set = kernels.choose(job.precision)
         self.precision = "bf16" if self.instruction_set.endswith("bf16") else "fp32"
         module, generator = kernels.load(self.instruction_set), job.prior.generator
@@ -131,7 +132,7 @@ class CpuBackend(Backend):
 
     @staticmethod
     def declines(job: Job) -> str | None:
-        if job.device.type != "cpu":
+        if job.device.type != "cpu" and not job.may_use_cpu:
             return f"the device is {job.device}"
         return beyond_kernels(job) or (None if kernels.available() else kernels.NOT_BUILT)
 

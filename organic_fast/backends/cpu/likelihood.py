@@ -19,6 +19,8 @@ _WORK_PER_THREAD = 16_000
 class CpuEvaluator(Evaluator):
     """It computes in fp32 in every build. `build` is for a caller that shares `plan` with other kernels."""
 
+    name = "cpu"
+
     def __init__(
         self, geometry: Geometry, device: torch.device, dtype: torch.dtype, mirrored: bool, build: str | None = None
     ) -> None:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...torch_state import exact_products
 from ..interface import Backend, Batch, Job, Runs, Stage, dropout_masks
 from .likelihood import ReferenceEvaluator
 
@@ -38,11 +39,13 @@ class _Run:
         self.z, self.loss = run.latents[0].to(self.offset, copy=True), loss.to(self.offset)
         self.mu, self.key, self.steps_taken = float(run.mu[0]), run.keys, 0
 
-    def flux(self, norm: str) -> Tensor:
-        features = self.generator.dense(self.z) + self.offset
-        return torch.sigmoid(self.generator.logits(features[None], own_statistics=norm == "image"))[0]
+    def features(self) -> Tensor:
+        return self.generator.dense(self.z) + self.offset
 
-    def _tuned(self, stage: Stage) -> dict[str, tuple[Tensor, float]]:
+    def flux(self, norm: str) -> Tensor:
+        return torch.sigmoid(self.generator.logits(self.features()[None], own_statistics=norm == "image"))[0]
+
+    def tuned(self, stage: Stage) -> dict[str, tuple[Tensor, float]]:
         """The parameters that `stage` tunes, each with its rate."""
         groups = {"latent": self.z, "features": self.offset, "sparco": self.shifts}
         rates, tuned = self.backend.job.rates(stage), {}
@@ -56,7 +59,7 @@ class _Run:
         likelihood, discriminator = self.backend.likelihood.plain, self.backend.discriminator
         if start == 0 and not (self.backend.job.keep_optimiser and self.steps_taken == 0):
             self.moments, self.age = {}, 0
-        tuned = self._tuned(stage)
+        tuned = self.tuned(stage)
         losses = self.offset.new_zeros(count, 2)
         for i in range(count):
             flux = self.flux(stage.norm)
@@ -91,7 +94,7 @@ class _Run:
             self.shifts.clamp_(*self.limits)
 
 
-class _ReferenceBatch(Batch):
+class ReferenceBatch(Batch):
     def __init__(self, backend: "ReferenceBackend", runs: Runs) -> None:
         self.runs = [_Run(backend) for _ in range(len(runs))]
         super().__init__(backend, runs)
@@ -110,11 +113,13 @@ class _ReferenceBatch(Batch):
 
     @torch.enable_grad()
     def _steps(self, stage: Stage, start: int, count: int) -> Tensor:
-        return torch.stack([run.advance(stage, start, count) for run in self.runs]).cpu()
+        with exact_products(self._owner.job.device):
+            return torch.stack([run.advance(stage, start, count) for run in self.runs]).cpu()
 
     @torch.no_grad()
     def images(self, norm: str) -> Tensor:
-        return torch.stack([run.flux(norm) for run in self.runs]).cpu()
+        with exact_products(self._owner.job.device):
+            return torch.stack([run.flux(norm) for run in self.runs]).cpu()
 
     def latents(self) -> Tensor:
         return torch.stack([run.z.detach() for run in self.runs]).cpu().double()
@@ -140,5 +145,5 @@ class ReferenceBackend(Backend):
     def capacity(self) -> int:
         return 1
 
-    def prepare(self, runs: Runs) -> Batch:
-        return _ReferenceBatch(self, runs)
+    def prepare(self, runs: Runs) -> ReferenceBatch:
+        return ReferenceBatch(self, runs)

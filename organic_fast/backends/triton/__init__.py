@@ -3,21 +3,19 @@
 import os
 import shutil
 import weakref
-from collections import deque
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import torch
 
 from ..collapsed import beyond_kernels
-from ..interface import Backend, Batch, Job, Runs
-from .settings import MAX_BATCH, MEMORY_SHARE
+from ..interface import Backend, Job, Runs
 
 if TYPE_CHECKING:
-    from .batch import Workspace
+    from .batch import TritonBatch, Workspace
+    from .stock import Stock
 
-_INTERPRETER_MEMORY = 2**31  # bytes taken to be free where there is no card to ask
 _MAX_LAYER = 2**30  # values in one run's layer, within which offsets are 32-bit
 
 
@@ -48,14 +46,18 @@ class TritonBackend(Backend):
 
     def __init__(self, job: Job) -> None:
         from .evaluator import TritonEvaluator
-        from .launch import on_card
 
         super().__init__(job)
-        # bf16 has fp32's range, which the gradients need. The interpreter computes it wrongly.
-        self.precision = "bf16" if job.precision == "auto" and on_card(job.device) else "fp32"
+        self.precision = self.precision_for(job)
         self.likelihood = likelihood = TritonEvaluator(job.geometry, job.device, self.dtype, mirrored=False)
         self.layout = likelihood.layout
-        self._spare: deque[Workspace] = deque(maxlen=1)  # the last dead batch's buffers and graphs
+
+    @staticmethod
+    def precision_for(job: Job) -> str:
+        """bf16 has fp32's range, which the gradients need. The interpreter computes it wrongly."""
+        from .launch import on_card
+
+        return "bf16" if job.precision == "auto" and on_card(job.device) else "fp32"
 
     @staticmethod
     def declines(job: Job) -> str | None:
@@ -66,25 +68,21 @@ class TritonBackend(Backend):
         return beyond_kernels(job) or too_large or unavailable(job.device)
 
     @cached_property
-    def capacity(self) -> int:
-        device, free = self.layout.device, _INTERPRETER_MEMORY
-        per_run = self._workspace(1).memory.used
-        if device.type == "cuda":
-            cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-            free = torch.cuda.mem_get_info(device)[0] + cached
-        return max(1, min(MAX_BATCH, int(MEMORY_SHARE * free / per_run)))
+    def _stock(self) -> "Stock[Workspace]":
+        from .batch import Workspace
+        from .stock import Stock
 
-    def prepare(self, runs: Runs) -> Batch:
+        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
+        return Stock(partial(Workspace, self.job, self.layout, dtype), self.layout.device)
+
+    @property
+    def capacity(self) -> int:
+        return self._stock.capacity
+
+    def prepare(self, runs: Runs) -> "TritonBatch":
         from .batch import TritonBatch
 
-        if self._spare and self._spare[0].size != len(runs):
-            self._spare.clear()
-        workspace = self._spare.pop() if self._spare else self._workspace(len(runs))
-        batch = TritonBatch(self, workspace, runs)
-        weakref.finalize(batch, self._spare.append, workspace)
+        buffers = self._stock.take(len(runs))
+        batch = TritonBatch(self, buffers.for_batch(len(runs)), runs)
+        weakref.finalize(batch, self._stock.give_back, buffers)
         return batch
-
-    def _workspace(self, size: int) -> "Workspace":
-        from .batch import Workspace
-
-        return Workspace(self.job, self.layout, size, torch.bfloat16 if self.precision == "bf16" else torch.float32)

@@ -49,14 +49,15 @@ def adam_bwd(
     PENALISED: tl.constexpr, BLOCK_M: tl.constexpr,
 ) -> None:  # fmt: skip
     """Twin of the reference's `_update`."""
-    at = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
-    inside = at < size
+    run, i = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
+    at, inside = run * size + i, i < size
     w, grad = tl.load(w_ptr + at, inside, 0.0), tl.load(grad_ptr + at, inside, 0.0)
     if PENALISED:
         grad += w * tl.load(now_ptr + PENALTY)
     w = descend(w, grad, tl.load(now_ptr + slot), at, inside, m_ptr, v_ptr, peak_ptr, now_ptr)
     if limits_ptr is not None:
-        low, high = tl.load(limits_ptr + at, inside, 0.0), tl.load(limits_ptr + size + at, inside, 0.0)
+        limits_ptr += run * 2 * size + i
+        low, high = tl.load(limits_ptr, inside, 0.0), tl.load(limits_ptr + size, inside, 0.0)
         w = tl.where(w < low, low, tl.where(w > high, high, w))
     tl.store(w_ptr + at, w, inside)
     if plus_ptr is not None:
@@ -85,7 +86,7 @@ class Adam:
 
     def __init__(self, memory: Memory, job: Job, now: Tensor) -> None:
         self.memory, self.now = memory, now
-        self.moments: dict[int, list[Tensor]] = {}  # by the address of the parameters
+        self.moments: dict[int, list[Tensor]] = {}  # by the `id` of the parameters
         self.counts: dict[str, int] = {}  # how many moments each tuned group has
         for stage in job.stages:
             for group in job.rates(stage):
@@ -99,7 +100,7 @@ class Adam:
 
     def track(self, group: str, values: Tensor) -> Tensor:
         """Make room for the moments of `values`, and return `values`."""
-        self.moments[values.data_ptr()] = [self.memory.empty(*values.shape) for _ in range(self.counts.get(group, 0))]
+        self.moments[id(values)] = [self.memory.empty(*values.shape) for _ in range(self.counts.get(group, 0))]
         return values
 
     def reset(self) -> None:
@@ -109,7 +110,7 @@ class Adam:
 
     def state(self, values: Tensor, kind: StepKind) -> tuple[Tensor | None, ...]:
         """A kernel's `m_ptr, v_ptr, peak_ptr, now_ptr`."""
-        m, v, *peak = self.moments[values.data_ptr()]
+        m, v, *peak = self.moments[id(values)]
         return m, v, peak[0] if kind.amsgrad else None, self.now
 
     def update(
@@ -118,10 +119,10 @@ class Adam:
     ) -> Launch:  # fmt: skip
         """One step of `values`, after which `operand` is `values + plus` in the convolutions' precision.
 
-        `limits` holds the lowest values, then the highest.
+        `limits` holds each run's lowest values, then its highest.
         """
-        t, size = tile("elementwise"), values.numel()
+        t, size = tile("elementwise"), values[0].numel()
         return Launch(
-            adam_bwd, (cdiv(size, t.m),), grad, values, plus, operand, limits, *self.state(values, kind),
+            adam_bwd, (cdiv(size, t.m), len(values)), grad, values, plus, operand, limits, *self.state(values, kind),
             RATE[group], size, PENALISED=group == "latent", **t.options,
         )  # fmt: skip

@@ -17,9 +17,8 @@ from .shifts import Shifts
 class Workspace:
     """Every buffer for `size` runs. A step allocates nothing, so its graph holds for any batch that uses them."""
 
-    def __init__(self, job: Job, layout: Layout, size: int, dtype: torch.dtype) -> None:
-        self.job, self.size, self.memory = job, size, Memory(layout.device)
-        memory, network = self.memory, job.prior.discriminator
+    def __init__(self, job: Job, layout: Layout, dtype: torch.dtype, size: int, memory: Memory) -> None:
+        self.job, self.size, self.memory, network = job, size, memory, job.prior.discriminator
         self.schedule = Schedule(memory, size, sum(network.spec.widths) if network else 0)
         self.adam = Adam(memory, job, self.schedule.now)
         self.likelihood = FusedLikelihood(layout, size, 2 if job.geometry.common is None else 3, memory)

@@ -11,7 +11,7 @@ from .launch import Launch, Memory, cdiv, run
 from .linear import matmul, sum_parts
 from .norms import Layer
 from .schedule import EPS, RATE
-from .settings import LATENT_PARTS, tile
+from .settings import BATCH_ROWS, LATENT_PARTS, tile
 
 _MIN_DEPTH = 256  # features; a shorter piece of the latent gradient's sum is not worth a program
 
@@ -101,7 +101,7 @@ class Dense:
 
     def _multiply(self, out: Tensor, plus: Tensor | None = None) -> Launch:
         if self.sums is None:
-            return matmul(self.z, self.matrix, out, plus)
+            return matmul(self.z, self.matrix, out, plus, BATCH_ROWS)
         return matmul(self.z[:, None], self.matrix, out[:, None], plus)
 
     def update(self, kind: StepKind) -> list[Launch]:
@@ -109,7 +109,7 @@ class Dense:
         if "latent" in kind.groups:
             grad = self.grad.view(size, len(self.pieces), -1).transpose(0, 1)
             return [
-                matmul(grad, self.pieces, self.z_parts.transpose(0, 1)),
+                matmul(grad, self.pieces, self.z_parts.transpose(0, 1), block_rows=BATCH_ROWS),
                 sum_parts(self.z_parts, self.z_grad),
                 self.adam.update(kind, "latent", self.z, self.z_grad),
                 self._multiply(self.operand, self.offset),

@@ -1,69 +1,92 @@
 """The fused likelihood on given images or visibilities. Importing this imports Triton."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from ...physics.geometry import Geometry
-from ..likelihood import BOTH_GRADIENTS, SCALAR_ROUTES, VALUE, Evaluation, Evaluator, Tables
-from .launch import Memory, run
+from ..likelihood import BOTH_GRADIENTS, SCALAR_ROUTES, VALUE, Evaluation, Evaluator, Tables, in_pieces
+from .launch import Launch, Memory, run, using
 from .layout import Layout
 from .likelihood import FusedLikelihood
-from .settings import MAX_BATCH
+from .settings import LIKELIHOOD_BYTES
+from .stock import Stock
 
-_MOST_BYTES = 1 << 30  # of buffers for one piece of a batch
+_IMAGE_ROUTES = ("fdata", "visibilities")
+
+
+class Routes:
+    """A `FusedLikelihood`, with the launches of each route planned once."""
+
+    def __init__(self, layout: Layout, rows: int, size: int, memory: Memory) -> None:
+        with torch.inference_mode(False):  # or later calls outside that mode could not write to the buffers
+            self.fused = FusedLikelihood(layout, size, rows, memory)
+        self._planned: dict[tuple[str, int], tuple[list[Launch], list[Launch]]] = {}
+
+    def _plan(self, route: str, wanted: int) -> tuple[list[Launch], list[Launch]]:
+        """Forward, then backward."""
+        fused, forward, backward = self.fused, [], []
+        if route != "visibilities":
+            forward = fused.to_loss() if route in SCALAR_ROUTES else fused.to_observables()
+            backward = fused.back_to_visibilities()
+        if route in _IMAGE_ROUTES:
+            forward = fused.to_visibilities() + forward
+            backward += [fused.back_through_mix(wanted == BOTH_GRADIENTS), *fused.back_to_flux()]
+        return forward, backward
+
+    @torch.no_grad()
+    def __call__(self, route: str, wanted: int, x: Tensor, tables: Tables, slopes: Tensor | None) -> Evaluation:
+        if (route, wanted) not in self._planned:
+            self._planned[route, wanted] = self._plan(route, wanted)
+        (forward, backward), fused, from_image = self._planned[route, wanted], self.fused, route in _IMAGE_ROUTES
+        (fused.flux if from_image else fused.visibilities).copy_(x)
+        if from_image:
+            fused.mix.copy_(tables.mix)
+        if route in SCALAR_ROUTES:
+            fused.loss.copy_(tables.loss)
+        run(forward, x.device)
+        if wanted:
+            if slopes is not None and from_image:
+                fused.visibility_grad.copy_(slopes)
+            elif slopes is not None:
+                torch.mul(slopes, fused.rises, out=fused.slopes)
+            run(backward, x.device)
+        return Evaluation(
+            (fused.fdata if route in SCALAR_ROUTES else getattr(fused, route)).clone(),
+            (fused.flux_grad if from_image else fused.visibility_grad).clone() if wanted else x.new_empty(0),
+            fused.mix_grad.clone() if from_image and wanted == BOTH_GRADIENTS else x.new_empty(0),
+        )
 
 
 class TritonEvaluator(Evaluator):
-    """Each call has buffers of its own, from torch's cache, so threads and streams share only constants."""
+    """A call allocates only its results, and never makes the host wait for the card."""
+
+    name = "triton"
 
     def __init__(self, geometry: Geometry, device: torch.device, dtype: torch.dtype, mirrored: bool) -> None:
         super().__init__(geometry, device, dtype, mirrored)
-        self.layout, counted = Layout(geometry, device), Memory(torch.device("meta"))
-        FusedLikelihood(self.layout, 1, 3, counted)
-        self._capacity = max(1, min(MAX_BATCH, _MOST_BYTES // counted.used))
+        self.layout = Layout(geometry, device, mirrored)
+        # Buffers come back before the card is done with them, so only later work on the same stream may have them.
+        self._stocks: dict[tuple[object, int], Stock[Routes]] = {}
 
     def __call__(
         self, route: str, x: Tensor, tables: Tables, wanted: int = VALUE, slopes: Tensor | None = None
     ) -> Evaluation:
-        mix, loss = (table.expand(len(x), -1, -1) for table in tables)
-        pieces = [slice(first, first + self._capacity) for first in range(0, len(x), self._capacity)]
-        parts = [
-            self._piece(route, x[p], mix[p], loss[p], wanted, None if slopes is None else slopes[p]) for p in pieces
-        ]
-        return Evaluation(*(torch.cat(same) if len(same) > 1 else same[0] for same in zip(*parts, strict=True)))
+        device, rows = self.layout.device, tables.loss.shape[1]
+        build = partial(Routes, self.layout, rows)
+        with using(device):
+            if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+                # The caller's own CUDA graph will go on using these buffers, so they must be its own.
+                return build(len(x), Memory(device))(route, wanted, x, tables, slopes)
+        key = torch.cuda.current_stream(device) if device.type == "cuda" else None, rows
+        stock = self._stocks.get(key) or self._stocks.setdefault(key, Stock(build, device))
 
-    def _piece(
-        self, route: str, x: Tensor, mix: Tensor, loss: Tensor, wanted: int, slopes: Tensor | None
-    ) -> Evaluation:
-        device = self.layout.device
-        fused, from_image = (
-            FusedLikelihood(self.layout, len(x), loss.shape[1], Memory(device)),
-            route in ("fdata", "visibilities"),
-        )
-        if from_image:
-            fused.flux.copy_(x.detach().flip(-1) if self.mirrored else x.detach()), fused.mix.copy_(mix)
-            run(fused.to_visibilities(), device)
-        else:
-            fused.visibilities.copy_(x.detach())
-        y = fused.visibilities
-        if route in SCALAR_ROUTES:
-            fused.loss.copy_(loss)
-            run(fused.to_loss(), device)
-            y = fused.fdata
-        elif route == "observables":
-            run(fused.to_observables(), device)
-            y = fused.observables
-        if not wanted:
-            return Evaluation(y, x.new_empty(0), x.new_empty(0))
+        def piece(x: Tensor, mix: Tensor, loss: Tensor, slopes: Tensor | None) -> Evaluation:
+            buffers = stock.take(len(x))
+            found = buffers.for_batch(len(x))(route, wanted, x, Tables(mix, loss), slopes)
+            stock.give_back(buffers)
+            return found
 
-        if slopes is not None and from_image:
-            fused.visibility_grad.copy_(slopes.detach())
-        else:
-            if slopes is not None:
-                torch.mul(slopes.detach(), fused.rises, out=fused.slopes)
-            run(fused.back_to_visibilities(), device)
-        if not from_image:
-            return Evaluation(y, fused.visibility_grad, x.new_empty(0))
-        run([fused.back_through_mix(wanted == BOTH_GRADIENTS), *fused.back_to_flux()], device)
-        of_mix = fused.mix_grad if wanted == BOTH_GRADIENTS else x.new_empty(0)
-        return Evaluation(y, fused.flux_grad.flip(-1) if self.mirrored else fused.flux_grad, of_mix)
+        most = min(stock.capacity, LIKELIHOOD_BYTES // stock.run_bytes)
+        return Evaluation(*in_pieces(piece, most, x, *tables, slopes))

@@ -1,6 +1,7 @@
 """Work is planned once, as a list of launches on buffers that never move, so that a CUDA graph can replay it."""
 
 import gc
+import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -11,6 +12,7 @@ import triton
 from torch import Tensor
 
 MAX_RUNS = 65_535  # runs lie along the grid's second axis, which CUDA limits to this
+_CAPTURING = threading.Lock()  # torch allows one capture at a time in a process
 
 
 def on_card(device: torch.device) -> bool:
@@ -28,22 +30,34 @@ def cdiv(size: int, block: int) -> int:
 
 
 class Memory:
-    """Allocates contiguous buffers on one device, and counts the bytes of those that grow with a batch."""
+    """Allocates contiguous buffers on one device, and lists them.
 
-    def __init__(self, device: torch.device) -> None:
+    Given the lists of another that served the same code, it hands those out again in place of new ones: the same
+    `constants`, and the leading rows of the `buffers`. So a buffer that grows with a batch has its runs first.
+    """
+
+    def __init__(self, device: torch.device, constants: Iterable[Tensor] = (), buffers: Iterable[Tensor] = ()) -> None:
         pinned = device.type == "cuda" and device.index is None
         self.device = torch.device("cuda", torch.cuda.current_device()) if pinned else device
-        self.used = 0
+        self._lent_constants, self._lent_buffers = iter(constants), iter(buffers)
+        self.constants: list[Tensor] = []
+        self.buffers: list[Tensor] = []
 
     def empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        buffer = torch.empty(shape, dtype=dtype, device=self.device)
-        self.used += buffer.nbytes
+        lent = next(self._lent_buffers, None)
+        buffer = torch.empty(shape, dtype=dtype, device=self.device) if lent is None else lent[: shape[0]]
+        assert buffer.shape == shape and buffer.dtype == dtype
+        self.buffers.append(buffer)
         return buffer
 
     def constant(self, values: Tensor | np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         """A copy that all runs share."""
-        source = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
-        return torch.empty(source.shape, dtype=dtype, device=self.device).copy_(source)
+        copy = next(self._lent_constants, None)
+        if copy is None:
+            source = values.detach() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+            copy = torch.empty(source.shape, dtype=dtype, device=self.device).copy_(source)
+        self.constants.append(copy)
+        return copy
 
 
 class Launch:
@@ -80,7 +94,8 @@ class Replay:
                 # The first pass compiles and loads the kernels, which a capture forbids. Capturing runs nothing.
                 run(self.launches, self.device)
                 if on_card(self.device):
-                    self.graph = self._capture()
+                    with _CAPTURING:
+                        self.graph = self._capture()
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()

@@ -31,9 +31,10 @@ class Layout:
     """The grid is (2, rows, columns): real, then imaginary parts, in whole square patches of cells.
 
     Both bases end with a constant, so the last real cell is the image's total flux, and takes that total's gradient.
+    With `mirrored`, images are in FITS orientation.
     """
 
-    def __init__(self, geometry: Geometry, device: torch.device) -> None:
+    def __init__(self, geometry: Geometry, device: torch.device, mirrored: bool = False) -> None:
         memory, links, (gridding, node_weights) = Memory(device), geometry.links, geometry.gridding()
 
         def integers(values: np.ndarray) -> Tensor:
@@ -52,7 +53,7 @@ class Layout:
             gridding.basis(lowest[1] + np.arange(self.rows)),
         )
         east[-1] = north[-1] = 1
-        along_u = np.concatenate([east.real, east.imag]).T  # (x, (part, column))
+        along_u = np.concatenate([east.real, east.imag]).T[:: -1 if mirrored else 1]  # (x, (part, column))
         along_v = np.stack([np.concatenate([north.real, north.imag]), np.concatenate([-north.imag, north.real])], -1)
         along_v = along_v.reshape(2 * self.rows, -1)  # ((part, row), (y, part))
         self.along_u, self.along_u_adjoint = memory.constant(along_u), memory.constant(along_u.T)

@@ -51,14 +51,12 @@ def sum_parts_fwd(
     tl.store(out_ptr + run * width + n, tl.sum(total, 0), n < width)
 
 
-def matmul(a: Tensor, b: Tensor, out: Tensor, plus: Tensor | None = None) -> Launch:
+def matmul(a: Tensor, b: Tensor, out: Tensor, plus: Tensor | None = None, block_rows: int = 0) -> Launch:
     """`out = a @ b + plus`, with at most one batch axis. Rows are contiguous, and `plus` is laid out as `out` is."""
-    out = out if out.ndim == 3 else out[None]
-    (batch, rows, columns), depth = out.shape, a.shape[-1]
-    a, b = a.expand(batch, rows, depth), b.expand(batch, depth, columns)
-    t = tile("matmul", m=rows, n=columns)
-    grid = cdiv(rows, t.m) * cdiv(columns, t.n), batch
-    strides = *a.stride()[:2], *b.stride()[:2], *out.stride()[:2]
+    (rows, columns), depth = out.shape[-2:], a.shape[-1]
+    t = tile("matmul", m=block_rows or rows, n=columns)
+    grid = cdiv(rows, t.m) * cdiv(columns, t.n), len(out) if out.ndim == 3 else 1
+    strides = [stride for x in (a, b, out) for stride in (x.stride(0) if x.ndim == 3 else 0, x.stride(-2))]
     return Launch(matmul_fwd, grid, a, b, plus, out, rows, columns, *strides, DEPTH=depth, **t.options)
 
 

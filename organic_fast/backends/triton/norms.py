@@ -61,7 +61,7 @@ class Layer:
         self.size, self.side, _, self.channels = shape
         self.y, self.grad = memory.empty(*shape, dtype=dtype), memory.empty(*shape, dtype=grad_dtype)
         self.affine = memory.empty(self.size, 4, self.channels).zero_()  # factor, offset, mean, 1 / deviation
-        self.affine[:, 0] = 1
+        self.affine[:, 0].fill_(1)
 
 
 class NormedLayer(Layer):

@@ -49,8 +49,8 @@ def sigmoid_bwd(
     BLOCK_M: tl.constexpr,
 ) -> None:  # fmt: skip
     """Twin of autograd from the flux, with its gradients from both terms of the loss, to the convolution's result."""
-    at = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
-    inside = at < size
+    pixel = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
+    at, inside = tl.program_id(1).to(tl.int64) * size + pixel, pixel < size
     flux, grad = tl.load(flux_ptr + at, inside, 0.0), tl.load(data_ptr + at, inside, 0.0)
     if critic_ptr is not None:
         grad += tl.load(critic_ptr + at, inside, 0.0)
@@ -120,11 +120,12 @@ class Output:
 
     def backward(self, kind: StepKind, data_grad: Tensor, critic_grad: Tensor | None) -> list[Launch]:
         below, weights, tuned = self.below, self.weights, "output" in kind.groups
-        flat, size = tile("elementwise"), self.flux.numel()
+        flat, size = tile("elementwise"), below.side**2
         grid = self.w_parts.shape[1] * cdiv(below.channels, self.back.n), below.size
         launches = [
             Launch(
-                sigmoid_bwd, (cdiv(size, flat.m),), self.flux, data_grad, critic_grad, self.grad, size, **flat.options
+                sigmoid_bwd, (cdiv(size, flat.m), below.size), self.flux, data_grad, critic_grad, self.grad, size,
+                **flat.options,
             ),
             Launch(
                 output_bwd, grid, self.grad, weights.operand, below.y, below.affine, below.grad,

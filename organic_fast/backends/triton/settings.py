@@ -45,8 +45,11 @@ TILES: dict[str, tuple[Tile, ...]] = {
 OUTPUT_PIXELS = 1024  # pixels that one program of the output convolution's backward pass sums over
 LATENT_PARTS = 128  # the most pieces that the latent gradient's sum over features is cut into
 SPREAD_NODES = 256  # the most nodes that one program takes back to the grid
+BATCH_ROWS = 32  # of a product whose rows are runs; it is fixed, so that one binary serves every batch
 MAX_BATCH = 2048  # runs; more would not fill a card any better
 MEMORY_SHARE = 0.3  # of free memory for one batch, since a caller may prepare the next while it holds the last
+LIKELIHOOD_BYTES = 1 << 30  # the most that a likelihood keeps in buffers between calls
+KEPT_SIZES = 16  # batch sizes whose launches and graphs are kept
 
 
 def tile(name: str, dtype: torch.dtype = torch.float32, *, m: int = 0, n: int = 0, k: int = 0) -> Tile:

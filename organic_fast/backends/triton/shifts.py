@@ -48,11 +48,11 @@ class Shifts:
     def __init__(self, memory: Memory, adam: Adam, mix: Tensor, free: int) -> None:
         size, self.adam, self.mix = len(mix), adam, mix
         self.values, self.grad = adam.track("sparco", memory.empty(size, free)), memory.empty(size, free)
-        self.tables, self.limits = memory.empty(size, 1 + free, *mix.shape[1:]), memory.empty(2, size, free)
+        self.tables, self.limits = memory.empty(size, 1 + free, *mix.shape[1:]), memory.empty(size, 2, free)
         self.parts = memory.empty(size, cdiv(mix[0].numel(), tile("elementwise").m), free)
 
     def load(self, tables: Tensor, limits: Tensor) -> None:
-        self.tables.copy_(tables), self.limits.copy_(limits.transpose(0, 1)), self.values.zero_()
+        self.tables.copy_(tables), self.limits.copy_(limits), self.values.zero_()
 
     def _launch(self, kernel: object, source: Tensor, target: Tensor) -> Launch:
         size, programs, free = self.parts.shape

@@ -12,53 +12,67 @@ import sys
 from contextlib import redirect_stdout
 from types import SimpleNamespace
 
+import numpy as np
 import triton
-from cases import random_data, random_prior, random_runs
+from cases import STARS, random_prior, random_runs
+from physics.direct import KINDS, coverage
 from triton.backends.compiler import GPUTarget
 
-from organic_fast.backends.interface import Job, Rates, Stage
-from organic_fast.backends.triton import TritonBackend
+from organic_fast.analysis.tracks import tracks
+from organic_fast.backends.interface import Job
+from organic_fast.backends.likelihood import BOTH_GRADIENTS, GRADIENT, Tables
+from organic_fast.backends.triton import TritonBackend, trial
 from organic_fast.backends.triton.launch import Launch
+from organic_fast.engine.recipes import RECIPES
 from organic_fast.physics.geometry import Geometry
+from organic_fast.prior.prior import Prior, shipped_priors
 
-EVERYTHING = Rates(dense=2e-4, convs=2e-4, norms=2e-4, output=2e-4)
 PAPER = {"npix": 128, "widths": (256, 128, 64, 32), "critic": (32, 64, 128), "latent": 100}
-EMULATOR = {"npix": 128, "widths": (128, 64, 32, 16), "latent": 24}
 ODD = {"npix": 10, "widths": (48, 80), "critic": (48,), "latent": 1, "output_kernel": 2}
-FAST = (
-    Stage(1, Rates(latent=0.08), "frozen", log_data=True),
-    Stage(1, Rates(features=0.01, norms=0.01, output=0.01, sparco=0.01), "frozen", log_data=True, fit=("fstar",)),
-)
-# Networks, stages, runs, mu, Fourier mode, precision. A case with AMSGrad is a chain.
+
+
+def job(prior, recipe, geometry=None, fit=(), precision="auto"):
+    chosen = RECIPES[recipe]
+    geometry = geometry or Geometry(tracks(), prior.npix, 0.55, smearing=True)
+    return Job(prior, geometry, STARS, chosen.all_stages, fit, chosen.chained, precision=precision)
+
+
+def every_observable(npix):
+    data = coverage(*KINDS)
+    return Geometry(data, npix, 0.55, smearing=True, common=np.ones(len(data)))
+
+
 CASES = {
-    "paper": (PAPER, (Stage(1, EVERYTHING),), 3, 5.0, "bilinear", "bf16"),
-    "default": (EMULATOR, FAST, 8, 0.0, "exact", "bf16"),
-    "upstream": (PAPER | {"output_kernel": 2}, (Stage(1, EVERYTHING, amsgrad=True),), 1, 1.0, "exact", "bf16"),
-    "paper-fp32": (PAPER, (Stage(1, EVERYTHING, amsgrad=True),), 3, 5.0, "bilinear", "fp32"),
-    "default-fp32": (EMULATOR, FAST, 8, 0.0, "exact", "fp32"),
-    "odd": (ODD, (*FAST, Stage(1, EVERYTHING)), 1, 1.0, "exact", "bf16"),
-    "odd-fp32": (ODD, (Stage(1, EVERYTHING, amsgrad=True),), 1, 1.0, "exact", "fp32"),
+    "paper": lambda: [job(random_prior(**PAPER), "paper", Geometry(tracks(), 128, 0.55, "bilinear", True))],
+    "shipped": lambda: [
+        *(job(Prior.load(name), "fast") for name in shipped_priors()),
+        job(Prior.load("disc"), "fast", every_observable(128), fit=("fstar", "denv")),
+        job(Prior.load("disc"), "paper"),
+    ],
+    "odd": lambda: [job(random_prior(**ODD), "upstream", fit=("fstar",), precision="fp32")],
 }
 
 
-def record(case):
-    """The launches that a batch makes, none of which is run."""
-    networks, stages, count, mu, fourier, precision = CASES[case]
-    prior, data, launches = random_prior(**networks), random_data(), []
-    Launch.__call__ = lambda launch: launches.append(launch)
-    chained = stages[0].amsgrad
-    backend = TritonBackend(
-        Job(prior, Geometry(data, prior.npix, 0.6, fourier, fourier == "bilinear"), stages, chained)
-    )
-    backend.precision = precision
-    runs = random_runs(prior, data, count, mu)
-    batch = backend.prepare(runs)
-    for stage in stages:
-        batch.advance(stage, 0, 1)
-    batch.images(stages[-1].norm)
-    if chained:
-        batch.restart(runs)
-    return launches
+def use(job):
+    """All that the engine and `of.Likelihood` do with a backend, at more than one batch size."""
+    backend, geometry = TritonBackend(job), job.geometry
+    for count, mu in ((1, 0.0), (16, 0.0), (3, 1.0)):
+        runs = random_runs(job.prior, geometry.data, count, mu)
+        batch = backend.prepare(runs)
+        for stage in job.stages:
+            batch.advance(stage, 0, 1)
+        images = batch.images(job.stages[-1].norm)
+        if job.chained:
+            batch.restart(runs)
+        tables = Tables(geometry.mix(STARS)[None].float(), geometry.loss()[None].float())
+        for wanted in (GRADIENT, BOTH_GRADIENTS):
+            backend.likelihood("fdata", images, tables, wanted)
+        backend.likelihood("observables", backend.likelihood("visibilities", images, tables).value, tables)
+
+
+def try_out(job):
+    trial.likelihood_errors(job.geometry, job.device)
+    trial.step_errors(job)
 
 
 def describe(kernel, launch, log):
@@ -66,6 +80,7 @@ def describe(kernel, launch, log):
     return {
         "name": kernel.name,
         "options": launch.options,
+        "untried": False,  # a job launches it, though its first-use trial did not
         "registers": int(re.search(r"Used (\d+) registers", log)[1]),
         "spills": sum(map(int, re.search(r"(\d+) bytes spill stores, (\d+) bytes spill loads", log).groups())),
         "warnings": [line for line in log.splitlines() if re.search("warning|Performance Loss", line)],
@@ -83,13 +98,29 @@ def main(capability, *cases):
         SimpleNamespace(get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0)
     )
     triton.knobs.compilation.always_compile = triton.knobs.nvidia.dump_ptxas_log = True
+    TritonBackend.precision_for = staticmethod(lambda job: "bf16" if job.precision == "auto" else "fp32")
     report = {}
-    for case in cases:
-        for launch in record(case):
+
+    def binaries(work, job):
+        """Those that `work` would launch. None is run."""
+        found = set()
+
+        def compile_only(launch):
             with redirect_stdout(io.StringIO()) as log:
                 kernel = launch.kernel.run(*launch.args, grid=launch.grid, warmup=True, **launch.options)
             if kernel.hash not in report:
                 report[kernel.hash] = describe(kernel, launch, log.getvalue())
+            found.add(kernel.hash)
+
+        Launch.__call__ = compile_only
+        work(job)
+        return found
+
+    tried = set()
+    for each in (each for case in cases for each in CASES[case]()):
+        tried |= binaries(try_out, each)
+        for untried in binaries(use, each) - tried:
+            report[untried]["untried"] = True
     print(json.dumps(list(report.values())))
 
 

@@ -25,6 +25,7 @@ def compiled(folder, capability, *cases):
     kernels = json.loads(process.stdout)
     for kernel in kernels:
         assert kernel["spills"] == 0 and not kernel["warnings"], kernel
+        assert not kernel["untried"], kernel
         assert kernel["shared"] <= SHARED_MEMORY, kernel
         assert kernel["scratch"] == 0, kernel  # Triton would allocate it at each launch, inside the graph
         assert not {".tf32", "atom.", "sin.approx"} & set(kernel["uses"]), kernel
@@ -32,15 +33,17 @@ def compiled(folder, capability, *cases):
 
 
 @pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma.mma")])
-def test_the_paper_and_default_recipes(tmp_path, capability, instruction):
-    kernels = compiled(tmp_path, capability, "paper", "default")
+def test_the_papers_and_the_shipped_networks(tmp_path, capability, instruction):
+    kernels = compiled(tmp_path, capability, "paper", "shipped")
     assert {kernel["name"] for kernel in kernels} >= CONVOLUTIONS
     for kernel in kernels:
         if kernel["name"] in CONVOLUTIONS or (kernel["name"] == "critic_conv_fwd" and kernel["options"]["FINE"] > 1):
-            assert instruction in kernel["uses"], kernel
+            # Hopper's own instruction takes 64 rows, which the weights of a 32-channel layer do not fill.
+            narrow = kernel["name"] == "conv_bwd_weights" and kernel["options"]["COARSE"] < 64
+            assert ("mma.sync" if narrow else instruction) in kernel["uses"], kernel
             assert "st.global.b16" not in kernel["uses"], kernel  # a store that was not vectorised
 
 
 def test_fp32_in_a_chain_of_one_odd_network(tmp_path):
     """The compiler turns an integer argument of 1 into a constant, which the interpreter does not."""
-    assert {kernel["name"] for kernel in compiled(tmp_path, 86, "odd-fp32")} >= CONVOLUTIONS
+    assert {kernel["name"] for kernel in compiled(tmp_path, 86, "odd")} >= CONVOLUTIONS

@@ -24,7 +24,7 @@ def gradients(batch):
     generator, found = work.generator, {}
 
     def add(name, values, arrange=lambda grad: grad):
-        if moments := work.adam.moments.get(values.data_ptr()):
+        if moments := work.adam.moments.get(id(values)):
             found[name] = arrange(moments[0].cpu())
 
     add("latent", generator.dense.z)

@@ -1,16 +1,16 @@
 """Short trajectories through the public interface."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 import torch
 from backends.triton.pairs import backends
+from backends.triton.pretence import pretend_graphs
 from cases import STARS, random_data, random_prior, random_runs, relative_error
 
 from organic_fast.backends.interface import Rates, Stage
 from organic_fast.backends.triton import batch as batch_module
-from organic_fast.backends.triton import launch
+from organic_fast.backends.triton import stock
 from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
 from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.sparco import PARAMETERS
@@ -169,9 +169,9 @@ def test_a_restart_that_the_job_did_not_announce_is_refused(device):
         fused.restart(runs)
 
 
-def test_the_chi2_of_more_images_than_the_buffers_hold(device):
+def test_the_chi2_of_more_images_than_the_buffers_hold(device, monkeypatch):
     fused, plain = backends(device, PRIOR, GEOMETRY, [])
-    fused.likelihood._capacity = 2
+    monkeypatch.setattr(stock, "MAX_BATCH", 2)
     runs = random_runs(PRIOR, DATA, 3)
     given = plain.prepare(runs).images("image"), runs.values, runs.weights
     assert relative_error(fused.fdata(*given), plain.fdata(*given)) < 1e-4
@@ -184,28 +184,12 @@ def test_capacity_follows_the_memory_that_a_run_needs(device):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="on a card every other test replays real graphs")
-def test_one_capture_serves_every_chunk_and_batch(device, monkeypatch):
-    """A stand-in for a CUDA graph: a capture records launches without running them, and a replay runs the record."""
-    captures, execute = [], launch.Launch.__call__
-
-    class Graph(list):
-        def replay(self):
-            for each in self:
-                execute(each)
-
-    @contextmanager
-    def capture(graph, **_):
-        captures.append(graph)
-        with monkeypatch.context() as patch:
-            patch.setattr(launch.Launch, "__call__", lambda each: graph.append(each))
-            yield
-
+def test_one_capture_serves_every_chunk_and_every_batch_of_its_size(device, monkeypatch):
+    """Batches of two sizes take turns on the same buffers."""
     stage = replace(PAPER, steps=2)
     backend, reference = backends(device, PRIOR, GEOMETRY, [stage])
-    monkeypatch.setattr(launch, "on_card", lambda _: True)
-    for name, stand_in in {"CUDAGraph": Graph, "graph": capture, "Stream": lambda _: None}.items():
-        monkeypatch.setattr(torch.cuda, name, stand_in)
-    for seed, chunks in enumerate([[2], [1, 1]]):
-        runs = random_runs(PRIOR, DATA, 1, seed=seed)
-        follow(backend.prepare(runs), reference.prepare(runs), replace(stage, beta1=0.9 - seed / 2), chunks)
-    assert len(captures) == 1
+    captures = pretend_graphs(monkeypatch)
+    for seed, (count, chunks) in enumerate([(2, [2]), (1, [2]), (2, [1, 1])]):
+        runs = random_runs(PRIOR, DATA, count, seed=seed)
+        follow(backend.prepare(runs), reference.prepare(runs), replace(stage, beta1=0.9 - seed / 3), chunks)
+    assert len(captures) == 2
