@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..backends.choice import choose_likelihood, make_likelihood
+from ..backends.cpu.likelihood import CpuEvaluator
 from ..backends.likelihood import BOTH_GRADIENTS, Tables, in_pieces
 from ..physics.geometry import Geometry
 from ..physics.scene import Scene
@@ -32,14 +33,22 @@ class Placed:
             self.tables = Tables(*(table[None].to(device, dtype) for table in (self.geometry.mix(self.scene), loss)))
 
     @cached_property
-    def arrays(self) -> list[np.ndarray]:
-        return [table.numpy(force=True) for table in self.tables]
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.tables.mix.numpy(force=True), self.tables.loss.numpy(force=True)
 
     def __call__(self, route: str, x: Tensor, values: Tensor | None, slopes: Tensor | None, gradient: bool) -> Outputs:
         """The route's value y and, with `gradient`, the gradients of `sum(slopes * y)` for `x` and a scene's `values`.
 
         All share one batch shape. A gradient that is not computed is empty.
         """
+        if values is None and slopes is None and isinstance(self.evaluator, CpuEvaluator):
+            # The commonest call stays in NumPy, whose reshaping takes a tenth of torch's time.
+            given = x.numpy(force=True)
+            flat_given = given.reshape(-1, *given.shape[-2:])
+            value, of_given, none = self.evaluator.on_arrays(route, gradient, flat_given, *self.arrays, None)
+            value = value.reshape(given.shape[:-2] + value.shape[1:])
+            of_given = of_given.reshape(given.shape) if gradient else of_given
+            return torch.from_numpy(value), torch.from_numpy(of_given), torch.from_numpy(none)
         batch, flat = x.shape[:-2], x.reshape(-1, *x.shape[-2:])
         slopes = None if slopes is None else slopes.reshape(len(flat), *slopes.shape[len(batch) :])
         if values is None:

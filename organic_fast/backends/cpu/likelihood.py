@@ -1,5 +1,6 @@
 """The likelihood on the C++ kernels."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .pool import Pool, usable_threads
 
 # Work is counted in samples, with ten pixels as one. This much takes several times as long as starting a thread.
 _WORK_PER_THREAD = 16_000
+_floats = partial(np.ascontiguousarray, dtype=np.float32)
 
 
 class CpuEvaluator(Evaluator):
@@ -36,14 +38,16 @@ class CpuEvaluator(Evaluator):
         given = (tensor if tensor is None else tensor.numpy(force=True) for tensor in (x, *tables, slopes))
         return Evaluation(*map(torch.from_numpy, self.on_arrays(route, wanted, *given)))
 
-    def on_arrays(self, route: str, wanted: int, *given: Any) -> tuple[Floats, Floats, Floats]:
-        """The same call on the NumPy arrays `x, mix, loss, slopes`."""
-        x, mix, loss = (np.ascontiguousarray(array, np.float32) for array in given[:3])
-        slopes = None if given[3] is None else np.ascontiguousarray(given[3], np.float32)
+    def on_arrays(
+        self, route: str, wanted: int, x: Any, mix: Any, loss: Any, slopes: Any
+    ) -> tuple[Floats, Floats, Floats]:
+        """The same call on NumPy arrays."""
+        x, mix, loss = _floats(x), _floats(mix), _floats(loss)
+        slopes = None if slopes is None else _floats(slopes)
         count, shape = len(x), value_shape(route, self.points if route == "observables" else self.samples)
         y, of_x = np.empty((count, *shape), np.float32), np.empty(x.shape if wanted else 0, np.float32)
         of_mix = np.empty((count, 3, self.samples) if wanted == BOTH_GRADIENTS else 0, np.float32)
-        pool = self._pool(count * (self.samples + x[0].size // 10))
+        pool = self._pool(count * (self.samples + x.shape[1] * x.shape[2] // 10))
 
         def work(kernel: Any, team: int, i: int) -> None:
             threads, slope = pool.threads if count == 1 else team, None if slopes is None else slopes[i]
@@ -61,7 +65,7 @@ class CpuEvaluator(Evaluator):
         return y, of_x, of_mix
 
     def _pool(self, work: int) -> Pool[Any]:
-        threads = max(1, min(usable_threads(), work // _WORK_PER_THREAD))
+        threads = min(usable_threads(), work // _WORK_PER_THREAD) if work >= 2 * _WORK_PER_THREAD else 1
         if threads not in self._pools:
             pool = Pool(self._make)
             pool.threads = threads

@@ -28,13 +28,18 @@ class Pool(Generic[Worker]):
         self._make = make
         self._idle: SimpleQueue[Worker] = SimpleQueue()
 
-    @unpinned()
     def map(self, work: Callable[[Worker, int, int], Value], count: int, *, teams: bool = True) -> list[Value]:
         """What `work(worker, threads, i)` gives for each i below `count`.
 
         Each core takes items of its own, which is the most efficient. With `teams`, the items that are left over once
         they no longer fill the cores share the cores out among them.
         """
+        if self.threads == 1:  # sharing out the work would take a tenth of a small likelihood's time
+            worker = self._take()
+            try:
+                return [work(worker, 1, item) for item in range(count)]
+            finally:
+                self._idle.put(worker)
         alone = count - count % self.threads if teams else count
         values: list[Any] = [None] * count
         self._run(work, range(alone), 1, values)
@@ -42,14 +47,18 @@ class Pool(Generic[Worker]):
             self._run(work, range(alone, count), min(self.threads // (count - alone), LARGEST_TEAM), values)
         return values
 
+    def _take(self) -> Worker:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            return self._make()
+
+    @unpinned()
     def _run(self, work: Callable[[Worker, int, int], object], items: range, team: int, values: list[Any]) -> None:
         remaining = iter(items)
 
         def serve() -> None:
-            try:
-                worker = self._idle.get_nowait()
-            except Empty:
-                worker = self._make()
+            worker = self._take()
             try:
                 for item in remaining:
                     values[item] = work(worker, team, item)
