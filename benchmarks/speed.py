@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_alone
-import speed_gpu
 import torch
 import workloads
 from report import RESULTS, print_table, seconds, store
 from truths import PS, STAR
 
 import organic_fast as of
-from organic_fast.backends.choice import choose_device
 from organic_fast.backends.cpu import kernels
 
 HERE = Path(__file__).parent.resolve()
@@ -109,13 +107,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="one OIFITS file (default: a simulated one of 1,260 points)")
     parser.add_argument("--upstream", type=Path, metavar="PYTHON", help="the interpreter of upstream's environment")
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
-    parser.add_argument("--out", type=Path, help="default: results/speed.json, or speed_gpu.json on a GPU")
+    parser.add_argument("--out", type=Path, default=RESULTS / "speed.json")
     args = parser.parse_args()
-    if (device := choose_device(args.device)).type == "cuda":
-        os.environ.update({workloads.DATA_VARIABLE: str(args.data.resolve())} if args.data else {})
-        return speed_gpu.main(device, args.out or RESULTS / "speed_gpu.json")
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # for the processes that are timed whole
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # speed_gpu.py times a card
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -148,7 +142,7 @@ def main() -> None:
         print(f"200 restarts of the paper's networks peak at {megabytes:.0f} MB above the imported libraries.")
     described = f"{data.provenance.target}: {data.n_v2} V2, {data.n_cp} closure phases"
     figures = {"data": described, "steps": steps, "jobs": jobs, "megabytes for 200 restarts": megabytes}
-    store(args.out or RESULTS / "speed.json", figures)
+    store(args.out, figures)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,19 @@ None was trained on. Images are 128 x 128 pixels of 70/128 mas, in FITS orientat
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 
 import organic_fast as of
-from organic_fast.io.images import SkyImage
 from organic_fast.physics.units import Array, sky_offsets
 from organic_fast.prior.sources import FAMILIES
 from organic_fast.prior.sources.dust import DustDisc
+
+if TYPE_CHECKING:
+    from organic_fast.io.images import SkyImage
 
 NPIX, PS = 128, 70 / 128
 STAR = of.SPARCO(fstar=0.597, udstar=0.5, denv=0.42)
@@ -32,7 +35,7 @@ class Case:
     data: of.Observations
     star: of.SPARCO = STAR
     ps: float = PS
-    original: SkyImage | None = None  # the truth on its own pixels, where those are others
+    original: "SkyImage | None" = None  # the truth on its own pixels, where those are others
 
 
 def pixels(fine: Array) -> Array:

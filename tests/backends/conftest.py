@@ -31,21 +31,8 @@ def device(monkeypatch):
 
 @pytest.fixture
 def deep_tiles(monkeypatch):
-    """The interpreter's time goes by a loop's passes, so these tiles take a small layer's whole sum in one.
+    """For tests of whole steps. test_gradients.py checks the loops with the real tiles, and a card keeps those."""
+    if find_spec("triton") and not torch.cuda.is_available():
+        from backends.triton import interpreter
 
-    test_gradients.py checks the loops with the real tiles. A card always keeps those.
-    """
-    from organic_fast.backends.triton.settings import TILES, Tile
-
-    deep = {
-        "upsample": Tile(64, 64, 64),
-        "downsample": Tile(64, 64, 256),
-        "weight_gradient": Tile(64, 256, 64),
-        "output_fwd": Tile(16, 0, 1024),
-        "output_bwd": Tile(64, 32),
-        "matmul": Tile(64, 64, 64),
-        "samples": Tile(128),
-        "spread": Tile(16, 0, 128),
-    }
-    for name, tile in () if torch.cuda.is_available() else deep.items():
-        monkeypatch.setitem(TILES, name, (tile,))
+        interpreter.deepen_tiles(monkeypatch)

@@ -1,6 +1,12 @@
 """The GPU benchmark's parts, on small networks and whatever device there is. Nothing here bounds a time."""
 
+import json
+import os
+import subprocess
+import sys
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import pytorch_alone
@@ -38,14 +44,48 @@ def test_pytorch_alone_takes_the_papers_steps(monkeypatch, layout):
     assert relative_error(peer - peer[:, :1], truth - truth[:, :1]) < 1e-2
 
 
-def test_the_gpu_tables_cover_every_peer_and_kernel(monkeypatch):
-    pytest.importorskip("triton")
-    from backends.triton import interpreter
+REHEARSAL = """
+import sys
+sys.modules["astropy"] = None
+import pytest, speed_gpu, torch._dynamo  # each table's process would import the last again
+from backends.triton import interpreter
+interpreter.hasten(patch := pytest.MonkeyPatch())
+interpreter.deepen_tiles(patch)
+sys.exit(speed_gpu.main())
+"""
 
-    interpreter.hasten(monkeypatch)
-    task = small_task("triton")
-    jobs = {row["the paper's job"] for row in speed_gpu.paper_job(task, sample=1)}
-    assert jobs >= {"triton", "triton, first call", "restart-by-restart loop", "PyTorch alone, eager, channels_last"}
-    rows = speed_gpu.kernels(task, repeats=1)
-    assert (rows[0]["kernel"], rows[-1]["kernel"]) == ("begin_step_fwd", "end_step_fwd")
-    assert all(row["GB/s"] > 0 for row in rows)
+
+def test_the_gpu_command_rehearses_without_astropy(tmp_path):
+    pytest.importorskip("triton")
+    root, out = Path(__file__).parents[2], tmp_path / "figures.json"
+    paths = os.pathsep.join(map(str, (root, root / "tests", root / "benchmarks")))
+    environment = os.environ | {"PYTHONPATH": paths, "TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, "-c", REHEARSAL, "--rehearse", "--out", out]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    figures = json.loads(out.read_text())
+    assert list(figures) == list(speed_gpu.TABLES)
+    names = [row["kernel"] for row in figures["kernels"]]
+    assert (names[1], names[-1]) == ("begin_step_fwd", "end_step_fwd")
+    assert all(row["GB/s"] > 0 for row in figures["kernels"])
+
+
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: os._exit(3), "status 3"),
+        (lambda: time.sleep(60), "stopped after"),
+    ],
+)
+def test_a_table_that_fails_keeps_its_rows_and_spares_the_next(tmp_path, monkeypatch, mishap, said):
+    def unlucky(_):
+        yield {"seconds": 1}
+        mishap()
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(speed_gpu, "TABLES", {"a": (unlucky, 2), "b": (lambda _: iter([{"seconds": 2}]), 60)})
+    assert speed_gpu.main(["--out", str(tmp_path / "out.json")]) == 1
+    figures = json.loads((tmp_path / "out.json").read_text())
+    assert (figures["a"][0], figures["b"]) == ({"seconds": 1}, [{"seconds": 2}])
+    assert said in figures["a"][1]["error"]

@@ -9,6 +9,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder, TensorHandle
 
 from organic_fast.backends.triton.launch import Launch
+from organic_fast.backends.triton.settings import TILES, Tile
 
 NOBODY, SEVERAL = -1, -2
 
@@ -96,6 +97,22 @@ def emulate_bf16(patch):
     patch.setattr(InterpreterBuilder, "cast_impl", rounded_cast)
     patch.setattr(InterpreterBuilder, "create_dot", lambda self, a, b, *args: dot(self, widen(a), widen(b), *args))
     patch.setattr(InterpreterBuilder, "binary_op", checked_binary)
+
+
+def deepen_tiles(patch):
+    """The time goes by a loop's passes, so these tiles take a small layer's whole sum in one."""
+    deep = {
+        "upsample": Tile(64, 64, 64),
+        "downsample": Tile(64, 64, 256),
+        "weight_gradient": Tile(64, 256, 64),
+        "output_fwd": Tile(16, 0, 1024),
+        "output_bwd": Tile(64, 32),
+        "matmul": Tile(64, 64, 64),
+        "samples": Tile(128),
+        "spread": Tile(16, 0, 128),
+    }
+    for name, tile in deep.items():
+        patch.setitem(TILES, name, (tile,))
 
 
 def hasten(patch):
