@@ -174,7 +174,7 @@ def step_errors(job: Job) -> Errors:
 def likelihood_errors(geometry: Geometry, device: torch.device) -> Errors:
     """The relative errors of the likelihood alone, against fp64. This takes too little time to be worth keeping."""
     with recording():
-        small, random, errors = small_geometry(geometry), np.random.default_rng(0), {}
+        small, random, errors = small_geometry(geometry), np.random.default_rng(0), Errors()
         fused = TritonEvaluator(small, device, torch.float32, mirrored=True)
         plain = ReferenceEvaluator(small, _CPU, torch.float64, mirrored=True)
         tables = Tables(small.mix(_bright_star(small))[None], small.loss()[None])
