@@ -19,6 +19,7 @@ class Stream(IntEnum):
     DROPOUT = 2
     FOLDS = 3
     RESAMPLE = 4
+    POSTERIOR = 5
 
 
 def _signed(value: int) -> int:

@@ -8,6 +8,7 @@ from .. import rng
 from ..physics.observations import Observations
 
 UNITS = ("blocks", "points")
+NOISE = "noise"  # in place of a resample, the noise that was learned is added to the data
 
 
 def resample(data: Observations, seed: int, draw: int, unit: str = "blocks") -> Tensor:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..analysis.bootstrap.draws import DrawMaker, Draws, draw_here, draw_on_cluster
+from ..analysis.bootstrap.draws import DrawMaker, Draws, Maker, PosteriorMaker, draw_here, draw_on_cluster
 from ..analysis.bootstrap.identity import identity_of
 from ..analysis.bootstrap.products import PRODUCTS, last_draw
 from ..analysis.bootstrap.store import PLAN_FILE, Store, StoredPlan
-from ..analysis.resampling import UNITS
-from ..engine.reconstruction import execute, plan, settle
-from ..engine.settings import Settings, check_settings
+from ..analysis.resampling import NOISE, UNITS
+from ..engine.reconstruction import execute, plan, reconstruction, settle
+from ..engine.settings import AUTO, Settings, Star, check_settings, is_word
 from ..engine.task import Task
 from ..errors import InputError, check_choice, check_integer, checks_flags
 from ..files import PathLike, as_path
@@ -25,39 +25,44 @@ from ..physics.observations import Observations, check_data
 from ..physics.sparco import SPARCO, NotGiven, check_star
 from ..torch_state import default_torch_state
 from .errors import Errors
+from .pictures import with_pictures
 from .result import Result
 
 _MAX_DRAWS = 9_999_999  # the files of draws are named with seven digits
 _FEWEST_GROUPS = 10
+_NOISE_DRAWS = 8, 100  # the fewest and the most draws of the noise alone, which are otherwise a quarter of `nboot`
 
 
 @default_torch_state()
 @checks_flags
 def bootstrap(
     data: Observations,
-    star: SPARCO | None,
+    star: Star = AUTO,
     *,
     nboot: int = 1000,
     out: PathLike | None = None,
     executor: Any = None,
-    resample: str = "blocks",
+    resample: str | None = None,
     plots: bool = True,
     **options: Any,
 ) -> Errors:
-    """Reconstruct the data, then `nboot` resamples of them. It takes `reconstruct`'s options too.
+    """Reconstruct the data, then make `nboot` draws for the errors. It takes `reconstruct`'s options too.
 
     out: a folder that gets each draw as it is finished, then the maps. The same call resumes or extends the run there.
         A smaller `nboot` than its maps have gives those maps again.
     executor: a `dask.distributed.Client`, whose workers then make the draws.
-    resample: "blocks" (the channels of one baseline or triangle at one epoch, together) or "points".
+    resample: how the data vary from draw to draw. "noise" adds the noise that was learned, and is the default with the
+        "auto" recipe. The others resample "blocks" (a baseline's or triangle's channels at one epoch) or "points".
     """
     store = None if out is None else Store(as_path(out))
     earlier = store.read_plan() if store else None
-    settings, defaults = _settings(data, star, options, earlier.defaults if earlier else {})
+    settings, defaults = _settings(data, star, with_pictures(options), earlier.defaults if earlier else {})
     data = settings.data
     nboot = check_integer("nboot", nboot, 2, _MAX_DRAWS)
-    check_choice("resample", resample, UNITS)
-    if (groups := int(data.blocks.max()) + 1 if resample == "blocks" else len(data)) < _FEWEST_GROUPS:
+    units = (NOISE, *UNITS) if (is_auto := settings.recipe.is_auto) else UNITS
+    check_choice("resample", resample := units[0] if resample is None else resample, units)
+    groups = int(data.blocks.max()) + 1 if resample == "blocks" else len(data)
+    if resample != NOISE and groups < _FEWEST_GROUPS:
         raise InputError(f"The data hold only {groups} {resample}, too few to resample; {_FEWEST_GROUPS} are needed.")
     if executor is not None and not hasattr(executor, "nthreads"):
         raise InputError(f"executor must be a dask.distributed.Client, not {executor!r:.80}.")
@@ -70,31 +75,34 @@ def bootstrap(
         check_free(store.folder, resuming)
         check_free(store.folder, resuming, names=PRODUCTS)
         nboot = max(nboot, last_draw(store.folder))
-    check_memory(f"{nboot:,} draws", 4 * nboot * settings.prior.npix**2 + settings.result_bytes)
+    check_memory(f"{nboot:,} draws", 4 * nboot * settings.pixels + settings.result_bytes)
 
     with store.locked() if store else nullcontext():
         stored, identity = earlier or (store.read_plan() if store else None), identity_of(settings, resample)
         if store and stored:
             store.check_identity(identity, stored)
-            task = Task(replace(settings, ps=stored.ps))
-        else:
-            task = settle(settings)
-            stored = StoredPlan(identity, defaults, task.geometry.ps, plan(task))
+        task = None if is_auto else Task(replace(settings, ps=stored.ps)) if stored else settle(settings)
+        if not stored:
+            stored = StoredPlan(identity, defaults, task.geometry.ps if task else None, plan(task) if task else None)
             if store:
                 store.write_plan(stored)
         if store and (store.folder / CUBE).exists():
             result = Result.of(store.read_result(stored))
         else:
             _check_open(stored, out)
-            result = Result.of(execute(task, stored.plan))
+            result = Result.of(execute(task, stored.plan) if task and stored.plan else reconstruction(settings))
             if store:
                 result.save(store.folder, overwrite=True, plots=plots)
 
+        check_memory(f"{nboot:,} draws of {len(result.image)} pixels", 4 * nboot * result.image.size)
         collected = _Collected(result, nboot, store.read_draws() if store else ())
         if missing := collected.missing():
             _check_open(stored, out)
-            maker, shown = DrawMaker(task.settings, stored.plan, result, resample), None if settings.progress else True
-            with tqdm(desc="bootstrap", total=nboot, initial=nboot - len(missing), unit=" draws", disable=shown) as bar:
+            maker: Maker = PosteriorMaker(settings, result, resample)
+            if task and stored.plan:
+                maker = DrawMaker(task.settings, stored.plan, result, resample)
+            total, shown = len(collected.made), None if settings.progress else True
+            with tqdm(desc="bootstrap", total=total, initial=total - len(missing), unit=" draws", disable=shown) as bar:
                 for draws in draw_on_cluster(maker, missing, executor) if executor else draw_here(maker, missing):
                     if store:
                         store.write_draws(draws)
@@ -107,23 +115,25 @@ def bootstrap(
 
 
 def _settings(
-    data: Observations, star: SPARCO | None, options: Mapping[str, Any], earlier: Mapping[str, Any]
+    data: Observations, star: Star, options: Mapping[str, Any], earlier: Mapping[str, Any]
 ) -> tuple[Settings, dict[str, Any]]:
     """The settings, and what the options that were left out mean. A folder's `earlier` meanings hold."""
     check_data(data)
-    star, given = check_star(star), {name: value for name, value in options.items() if value is not None}
+    star = star if is_word(star, AUTO) else check_star(star)
+    usual_wave0 = isinstance(star, SPARCO) and isinstance(star.wave0, NotGiven)
+    given = {name: value for name, value in options.items() if value is not None}
     if data.use is not None:
         given.setdefault("use", data.use)
     chosen = {**options, **earlier, **given}
-    if (wave0 := chosen.pop("wave0") if "wave0" in earlier else None) and isinstance(star.wave0, NotGiven):
+    if (wave0 := chosen.pop("wave0") if "wave0" in earlier else None) and isinstance(star, SPARCO) and usual_wave0:
         star = replace(star, wave0=wave0)
     if "use" not in given and not data.held.keys() >= set(earlier.get("use", ())):
         del chosen["use"]  # these are other data, which the identity will say
     settings = check_settings(data, star, **chosen)
-    meant = {"recipe": settings.recipe.name, "prior": settings.prior.name, "smearing": settings.smearing}
+    meant = {"recipe": settings.recipe.name, "prior": settings.prior_name, "smearing": settings.smearing}
     meant |= {"use": list(settings.data.used)}
     defaults = {name: value for name, value in meant.items() if name not in given}
-    return settings, defaults | ({"wave0": settings.scene.star.wave0} if isinstance(star.wave0, NotGiven) else {})
+    return settings, defaults | ({"wave0": settings.scene.star.wave0} if usual_wave0 else {})
 
 
 def _check_open(stored: StoredPlan, folder: PathLike | None) -> None:
@@ -144,29 +154,40 @@ def load_bootstrap(folder: PathLike) -> Errors:
 
 
 class _Collected:
-    """Draws 1 to `nboot`, in one cube that they fill in any order."""
+    """Draws 1 to `nboot` and any of the noise alone, in one cube that they fill in any order."""
 
     def __init__(self, result: Result, nboot: int, earlier: Iterable[Draws]) -> None:
-        self.result, self.made = result, np.zeros(nboot, dtype=bool)
-        self.cube = np.empty((nboot, *result.image.shape), dtype=np.float32)
-        self.fdata, self.values = np.full(nboot, np.nan), np.empty((nboot, result.restarts.values.shape[1]))
+        self.result, self.extra = result, int(np.clip(nboot // 4, *_NOISE_DRAWS)) if result.ensemble else 0
+        self.numbers = np.concatenate([-np.arange(1, self.extra + 1), np.arange(1, nboot + 1)])
+        self.made, self.fdata = np.zeros(len(self.numbers), dtype=bool), np.full(len(self.numbers), np.nan)
+        self.cube = np.empty((len(self.numbers), *result.image.shape), dtype=np.float32)
+        self.values = np.empty((len(self.numbers), result.restarts.values.shape[1]))
         for draws in earlier:
             self.add(draws)
 
     def add(self, draws: Draws) -> None:
-        wanted = draws.number <= len(self.made)
-        rows = draws.number[wanted] - 1
+        wanted = np.isin(draws.number, self.numbers)
+        rows = abs(draws.number[wanted]) - 1 + self.extra * (draws.number[wanted] > 0)
         self.made[rows], self.cube[rows] = True, draws.cube[wanted]
         self.fdata[rows], self.values[rows] = draws.fdata[wanted], draws.values[wanted]
 
     def missing(self) -> list[int]:
-        return (np.flatnonzero(~self.made) + 1).tolist()
+        return self.numbers[~self.made].tolist()
 
     def errors(self, identity: Any) -> Errors:
         finite = np.flatnonzero(np.isfinite(self.fdata))
-        if len(finite) < 2:
-            raise InputError(f"Errors need at least 2 finite draws, but there are {len(finite)}.")
+        first = int((finite < self.extra).sum())
+        if (fewest := min(len(finite) - first, first if self.extra else 2)) < 2:
+            raise InputError(f"Errors need at least 2 finite draws, but there are {fewest}.")
         for place, row in enumerate(finite):  # in place, so that there is never a second cube
             self.cube[place] = self.cube[row]
-        draws = finite + 1, self.cube[: len(finite)], self.fdata[finite], self.values[finite]
-        return Errors(self.result, *draws, int(self.made.sum()), identity["resample"], identity["recipe.chained"])
+        columns: tuple[Any, ...] = (
+            self.numbers[finite],
+            self.cube[: len(finite)],
+            self.fdata[finite],
+            self.values[finite],
+        )
+        number, cube, fdata, values = (column[first:] for column in columns)
+        of_noise = Draws(*(column[:first] for column in columns)) if self.extra else None
+        made, chained = int(self.made[self.extra :].sum()), identity["recipe.chained"]
+        return Errors(self.result, number, cube, fdata, values, made, identity["resample"], chained, of_noise)

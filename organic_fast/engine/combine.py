@@ -46,7 +46,7 @@ def half_turn_is_free(data: Observations, scene: Scene) -> bool:
     return not has_phases and not any(shape["east"] or shape["north"] for shape in scene.shapes)
 
 
-def _half_turned(image: np.ndarray) -> np.ndarray:
+def half_turned(image: np.ndarray) -> np.ndarray:
     """About the origin, which in an image of even size lies half a pixel off the middle."""
     return np.roll(image[::-1, ::-1], (1, -1), axis=(0, 1)) if len(image) % 2 == 0 else image[::-1, ::-1]
 
@@ -64,12 +64,24 @@ def _best_shift(image: np.ndarray, reference: np.ndarray) -> tuple[float, np.nda
     return float(around[1, 1]), (peak + n // 2) % n - n // 2 + refinement
 
 
+def best_match(image: np.ndarray, reference: np.ndarray, shift: bool, turn: bool) -> tuple[bool, np.ndarray]:
+    """Whether to turn `image`, and then by how many rows and columns to move it, so that it lies on `reference`."""
+    views = [image, *([half_turned(image)] if turn else [])]
+    matches = [_best_shift(view, reference) if shift else (np.vdot(view, reference), np.zeros(2)) for view in views]
+    best = max(range(len(views)), key=lambda i: matches[i][0])
+    return best == 1, matches[best][1]
+
+
 def align(cube: Cube, reference: np.ndarray, *, shift: bool, turn: bool) -> None:
     """Move and turn each image onto `reference`, in place, as far as the data leave that free."""
     for plane in cube if shift or turn else ():
-        views = [plane.astype(np.float64), *([_half_turned(plane)] if turn else [])]
-        matches = [_best_shift(view, reference) if shift else (np.vdot(view, reference), np.zeros(2)) for view in views]
-        best = max(range(len(views)), key=lambda i: matches[i][0])
+        turned, offset = best_match(view := plane.astype(np.float64), reference, shift, turn)
+        view = half_turned(view) if turned else view
         # Flux that leaves at one edge enters at the other: a faint, even halo then stays as it was.
-        moved = ndimage.shift(views[best], matches[best][1], mode="grid-wrap").clip(min=0) if shift else views[best]
+        moved = ndimage.shift(view, offset, mode="grid-wrap").clip(min=0) if shift else view
         plane[:] = moved / moved.sum()
+
+
+def mean_scene(scene: Scene, values: Array, weights: Array | None = None) -> Scene:
+    """The mean, which keeps the fractions' sum below 1. Taken about the first row, it leaves fixed values exact."""
+    return scene.at(values[0] + np.average(values - values[0], axis=0, weights=weights))

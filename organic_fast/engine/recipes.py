@@ -41,6 +41,8 @@ class Recipe:
     # 1, and `latent_penalty` weighs against chi2 / 2, so that 1 is a standard normal prior on the latent vector.
     relative: bool = False
     as_published: bool = False  # by default, no smearing
+    # If not None, the search's winners are only outlines for a pixel field, whose last fit has this many passes.
+    passes: int | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -56,7 +58,11 @@ class Recipe:
 
     @property
     def steps(self) -> int:
-        return sum(stage.steps for stage in self.stages)
+        return sum(stage.steps for stage in self.stages) if self.passes is None else self.passes
+
+    @property
+    def is_auto(self) -> bool:
+        return self.passes is not None
 
     @property
     def all_stages(self) -> tuple[Stage, ...]:
@@ -65,6 +71,8 @@ class Recipe:
 
     def ending_after(self, steps: int) -> "Recipe":
         """With a last stage of exactly `steps`, which cools down over the same share of them."""
+        if self.is_auto:
+            return replace(self, passes=steps)
         last = self.stages[-1]
         cooldown = round(last.cooldown * steps / max(last.steps, 1))
         return replace(self, stages=(*self.stages[:-1], replace(last, steps=steps, cooldown=cooldown)), folds=0)
@@ -87,6 +95,9 @@ _FEATURES = Stage(
 RECIPES = {
     recipe.name: recipe
     for recipe in (
+        Recipe(
+            "auto", (_LATENT,), 6, 0, Search(replace(_LATENT, latent_penalty=8), 16, 4, 12), relative=True, passes=120
+        ),
         Recipe("fast", (_FEATURES,), 16, 0, Search(_LATENT, 24, 2, 12), folds=6, reject_strays=True, relative=True),
         Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5, as_published=True),
         Recipe("upstream", (_all_weights(50, 1e-4, amsgrad=True),), 50, 1, chained=True, as_published=True),

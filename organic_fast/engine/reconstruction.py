@@ -10,10 +10,9 @@ from torch import Tensor
 
 from ..backends.interface import Stage
 from ..errors import InputError
-from ..physics.scene import Scene
-from ..physics.units import Array
 from ..version import __version__
-from .combine import Cube, align, half_turn_is_free, median_image, origin_is_free, strays
+from .auto import reconstruction as auto
+from .combine import Cube, align, half_turn_is_free, mean_scene, median_image, origin_is_free, strays
 from .notes import notes
 from .pixel_size import choose_pixel_size
 from .result import KEPT, NOT_FINITE, STRAY, Reconstruction, Record, Restarts
@@ -38,6 +37,8 @@ class Plan:
 
 
 def reconstruction(settings: Settings) -> Reconstruction:
+    if settings.recipe.is_auto:
+        return auto.reconstruction(settings)
     task = settle(settings)
     return execute(task, plan(task))
 
@@ -109,13 +110,8 @@ def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Reconstru
     image, best = median_image(cube), ftot[restarts.kept].argmin()
     fit = measure(likelihood, image, mean_scene(scene, values[restarts.kept]), prior, mu)
     best_fit = measure(likelihood, cube[best], scene.at(values[restarts.kept[best]]), prior, mu)
-    told = tuple(notes(likelihood, image, fit, settings.fit, restarts))
-    return Reconstruction(data, task.geometry.ps, image, cube, fit, best_fit, restarts, _record(task, planned), told)
-
-
-def mean_scene(scene: Scene, values: Array) -> Scene:
-    """The mean, which keeps the fractions' sum below 1. Taken about the first row, it leaves fixed values exact."""
-    return scene.at(values[0] + (values - values[0]).mean(axis=0))
+    result = Reconstruction(data, task.geometry.ps, image, cube, fit, best_fit, restarts, _record(task, planned))
+    return replace(result, notes=tuple(notes(likelihood, result, settings.fit)))
 
 
 def _record(task: Task, planned: Plan) -> Record:

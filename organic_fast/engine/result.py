@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 
 from ..physics.components import Component
 from ..physics.geometry import Geometry
+from ..physics.noise import Noise
 from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.scene import Scene
 from ..physics.sparco import PARAMETERS, SPARCO
 from ..physics.units import Array, Indices
+from .auto.ensemble import Ensemble
 
 KEPT, STRAY, NOT_FINITE = "kept", "stray", "not finite"
+GIVEN = "It was given."
+RIVAL, OUTRANKED = "rival", "outranked"  # in another mode, and of too little evidence to be in any
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ class Fit:
 class Restarts:
     """A row for every restart, kept or not. `fdata`, `frgl` and `ftot` are those of its final image, as in `Fit`."""
 
-    status: tuple[str, ...]  # KEPT, STRAY or NOT_FINITE
+    status: tuple[str, ...]  # KEPT, or why not
     fdata: Array
     frgl: Array
     ftot: Array
@@ -88,17 +92,38 @@ class Record:
     smearing: bool = False
 
 
+@dataclass(frozen=True)
+class Choice:
+    value: float | str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """Another image that the data allow, on the same pixels as the one delivered."""
+
+    image: Array
+    fit: Fit
+    prior: str
+    weight: float  # its share of the evidence
+    difference: float  # the share of its flux that lies elsewhere than in the image delivered, at lambda / 2B
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Reconstruction:
     data: Observations
     ps: float  # mas
-    image: Array  # the pixel median of the restarts kept
+    image: Array  # of the restarts kept: their mean by evidence, or with any recipe but "auto" their median
     cube: NDArray[np.float32]  # (kept, n, n)
     fit: Fit  # of `image`
     best_fit: Fit  # of `best_image`
     restarts: Restarts
     settings: Record
     notes: tuple[str, ...] = ()  # what a user must know before trusting the image
+    choices: Mapping[str, Choice] = field(default_factory=dict)
+    modes: tuple[Mode, ...] = ()
+    noise: Noise = field(default_factory=Noise)
+    ensemble: Ensemble | None = None  # what a bootstrap draws from
 
     @property
     def best_image(self) -> NDArray[np.float32]:
@@ -153,4 +178,7 @@ class Reconstruction:
             "Backend": f"{settings.backend}, {settings.precision}. {settings.backend_reason}",
         }
         lines = [f"{name + ':':16}{text}" for name, text in rows.items() if text]
-        return "\n".join([*lines, *(f"{'Note:':16}{note}" for note in self.notes)])
+        chosen = (f"{name}: {choice.reason}" for name, choice in self.choices.items() if choice.reason != GIVEN)
+        for label, texts in (("Chose", chosen), ("Errors", self.noise.lines()), ("Note", self.notes)):
+            lines += [f"{label + ':':16}{text}" for text in texts]
+        return "\n".join(lines)

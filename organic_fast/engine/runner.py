@@ -28,9 +28,9 @@ class Outcome:
             yield Outcome(*(getattr(self, field.name)[i : i + 1] for field in fields(self)))
 
 
-def progress_bar(label: str, steps: int | None, shown: bool) -> tqdm:
+def progress_bar(label: str, steps: int | None, shown: bool, unit: str = "steps") -> tqdm:
     """It appears only on a terminal or in a notebook, and only once the work has lasted half a second."""
-    return tqdm(desc=label, total=steps, unit=" steps", disable=None if shown else True, leave=False, delay=0.5)
+    return tqdm(desc=label, total=steps, unit=f" {unit}", disable=None if shown else True, leave=False, delay=0.5)
 
 
 class Runner:

@@ -72,6 +72,11 @@ class Task:
         keys = rng.derive(self.keys(restarts), rng.Stream.LATENT, candidate)
         return rng.normal(keys, self.settings.prior.generator.spec.latent)
 
+    def images(self, latents: Tensor) -> Tensor:
+        """The prior's own images of these vectors, in generator orientation."""
+        runs, backend = self.runs(torch.arange(len(latents)), latents, self.values(len(latents))), self.runner.backend
+        return torch.cat([backend.prepare(runs[piece]).images("frozen") for piece in self.runner.pieces(len(latents))])
+
     def values(self, count: int) -> Tensor:
         return self.settings.scene.vector().repeat(count, 1)
 

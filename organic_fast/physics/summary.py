@@ -111,6 +111,12 @@ def trouble(data: "Observations") -> Iterator[str]:
                 f"{np.count_nonzero(tiny)} of the {len(points)} {kind.label} have error bars, down to {smallest}, "
                 "finer than an interferometer can be calibrated. Consider a floor (with_errors, --error-floor)."
             )
+    yield from impossible_values(data)
+
+
+def impossible_values(data: "Observations") -> Iterator[str]:
+    for name, points in data.used.items():
+        kind, value, error = OBSERVABLES[name], points.value, points.error
         if kind.normalised and not kind.is_phase:
             bounded = (points.order == ABSOLUTE) & ~points.correlated
             if (impossible := bounded & (np.abs(value - 0.5) > 0.5 + _FAR_OUT * error)).any():

@@ -8,24 +8,28 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...backends.interface import Runs
+from ...engine.auto.posterior import Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.reconstruction import Plan, as_planes, execute
 from ...engine.result import Reconstruction
 from ...engine.settings import Settings
 from ...engine.task import Task
 from ...physics.units import Array, Indices
-from ..resampling import resample
+from ..resampling import NOISE, resample
+
+_POSTERIOR_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
     """A draw that went non-finite has NaN for its fdata."""
 
-    number: Indices  # from 1
+    number: Indices  # from 1; draws of the noise alone count down from -1
     cube: Cube
-    fdata: Array  # on the draw's own resample
+    fdata: Array  # on the draw's own resample; of a draw from the posterior, on the data
     values: Array  # (draws, values) vectors of the `Scene`
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -96,24 +100,55 @@ class DrawMaker:
         return Draws(numbers, *map(np.concatenate, zip(*parts, strict=True)))
 
 
+@dataclass(frozen=True, eq=False)
+class PosteriorMaker:
+    """Draws for a result of the "auto" recipe."""
+
+    settings: Settings
+    result: Reconstruction
+    unit: str
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.settings, self.result)
+
+    __getstate__ = DrawMaker.__getstate__
+
+    def batch_size(self) -> int:
+        return _POSTERIOR_BATCH
+
+    def __call__(self, numbers: Sequence[int]) -> Draws:
+        data, seed, width = self.sampler.problem.data, self.settings.seed, len(self.result.fit.scene.named)
+        counts = None if self.unit == NOISE else torch.stack([resample(data, seed, n, self.unit) for n in numbers])
+        images, scenes, fdata = zip(*self.sampler(numbers, counts), strict=True)
+        values = np.zeros((len(numbers), width))
+        for row, scene in zip(values, scenes, strict=True):  # a rival may have other knots among its components
+            row[: len(scene.named)] = scene.vector().numpy()[:width]
+        cube = np.array(images, dtype=np.float32)
+        return Draws(np.array(numbers), cube, np.where(np.isfinite(cube.sum(axis=(1, 2))), fdata, np.nan), values)
+
+
+Maker = DrawMaker | PosteriorMaker
+
+
 def _groups(numbers: Sequence[int], size: int) -> list[Sequence[int]]:
     return [numbers[first : first + size] for first in range(0, len(numbers), size)]
 
 
-def draw_here(maker: DrawMaker, numbers: Sequence[int]) -> Iterator[Draws]:
+def draw_here(maker: Maker, numbers: Sequence[int]) -> Iterator[Draws]:
     return map(maker, _groups(numbers, maker.batch_size()))
 
 
-def draw_on_cluster(maker: DrawMaker, numbers: Sequence[int], client: Any) -> Iterator[Draws]:
+def draw_on_cluster(maker: Maker, numbers: Sequence[int], client: Any) -> Iterator[Draws]:
     """Yield draws as workers finish them. Dask repeats the work of a worker that dies."""
     from distributed import as_completed
 
     # As a task's result the maker goes to each worker once and, unlike scattered data, outlives any of them.
     shared = client.submit(copy.copy, maker, pure=False)
     shares = 8 * max(1, sum(client.nthreads().values()))  # several for each thread, to even out the finish
-    size = min(client.submit(DrawMaker.batch_size, shared, pure=False).result(), math.ceil(len(numbers) / shares))
+    size = min(client.submit(type(maker).batch_size, shared, pure=False).result(), math.ceil(len(numbers) / shares))
     pending = as_completed(
-        [client.submit(DrawMaker.__call__, shared, group, pure=False) for group in _groups(numbers, size)],
+        [client.submit(type(maker).__call__, shared, group, pure=False) for group in _groups(numbers, size)],
         loop=client.loop,
     )
     try:

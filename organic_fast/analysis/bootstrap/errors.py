@@ -1,9 +1,4 @@
-"""What the draws say about an image: error maps, significance, and fluxes in regions.
-
-Any linear measure of the image, be it a pixel or a region's flux, gets its errors in one way. The noise is the scatter
-of the draws about the restarts that they repeat. A bootstrap sees nothing else, so the total adds the prior's share:
-the spread among the restarts, which differ where the data leave the image free. benchmarks/calibration.py tests both.
-"""
+"""What the draws say about an image: error maps, significance, and the errors of measurements."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
+from scipy import fft, special
 
 from ...engine.combine import Cube
 from ...engine.result import Reconstruction
@@ -20,15 +15,14 @@ from ...errors import InputError, check_number, check_positive
 from ...physics.beam import FWHM_PER_SIGMA, Beam, fit_beam
 from ...physics.sparco import PARAMETERS
 from ...physics.units import Array, Indices, sky_offsets
-from .draws import parents
+from ..resampling import NOISE
+from ..symmetry import asymmetric_part
+from .draws import Draws, parents
 from .sensitivity import least_errors
+from .spread import Measure, Variances, of_posterior, of_resamples
 
-# With this weight on the restarts' spread, one sigma held the truth about 68% of the time on 12 simulated sources.
-_RESTART_FACTOR = 1.3
 _FEWEST_RESTARTS = 5
-_CHUNK = 64  # images handled at once
-
-Measure = Callable[[np.ndarray], np.ndarray]  # linear, from (count, n, n) to (count, ...)
+_FALSE_ALARMS = 0.02  # the chance that noise passes `asymmetry_threshold` anywhere in a map
 
 
 class Estimate(NamedTuple):
@@ -50,6 +44,7 @@ class Uncertainties:
     nboot: int  # draws made, finite or not
     resample: str
     chained: bool
+    of_noise: Draws | None = None  # with the "auto" recipe, further draws in which only the data varied
 
     @property
     def image(self) -> Array:
@@ -71,24 +66,19 @@ class Uncertainties:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a user must know before trusting the errors, beside `result.notes`."""
-        if (count := len(self.result.cube)) >= _FEWEST_RESTARTS:
+        if self.of_noise or (count := len(self.result.cube)) >= _FEWEST_RESTARTS:
             return ()
         return (f"The total errors may be far too small: the prior's share is the spread of only {count} restarts.",)
 
     def _errors(self, measure: Measure) -> tuple[Array, Array]:
         """(total, noise)"""
-        images, parent = parents(self.result, self.number, self.chained)
-
-        def variance(count: int, chunk: Callable[[slice], np.ndarray]) -> Array:
-            first = second = np.zeros(())
-            for start in range(0, count, _CHUNK):
-                values = measure(chunk(slice(start, start + _CHUNK))).astype(np.float64)
-                first, second = first + values.sum(axis=0), second + np.square(values).sum(axis=0)
-            return np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
-
-        noise = variance(len(self.cube), lambda rows: self.cube[rows] - images[parent[rows]])
-        spread = variance(len(self.result.cube), lambda rows: self.result.cube[rows] - self.image)
-        return _total(noise, spread), np.sqrt(noise)
+        if self.of_noise:
+            variances = of_posterior(measure, self.image, self.cube, self.of_noise.cube)
+        else:
+            variances = of_resamples(
+                measure, self.cube, *parents(self.result, self.number, self.chained), self.result.cube
+            )
+        return np.sqrt(variances.total), np.sqrt(variances.noise)
 
     @cached_property
     def _per_pixel(self) -> tuple[Array, Array]:
@@ -145,8 +135,31 @@ class Uncertainties:
 
     @cached_property
     def contrast(self) -> Array:
-        """How many sigma a resolution element is brighter than its surroundings: the test for a clump on a halo."""
+        """How many sigma a resolution element is brighter than its surroundings. Any ring or star scores highly."""
         return _ratio(self.excess(self.image), self._errors(self.excess)[0])
+
+    @cached_property
+    def asymmetry(self) -> Array:
+        """How many sigma a resolution element is brighter, or if negative darker, than the best symmetric source."""
+        part = asymmetric_part(self.image, self.ps, self.result.data.resolution, self.smoothed)
+        return _ratio(part(self.image), self._errors(part)[0])
+
+    @property
+    def asymmetry_threshold(self) -> float:
+        """What the peak of `abs(asymmetry)` must pass to be real, given how many places a peak could be."""
+        elements = max(1, (len(self.image) * self.ps / self.result.data.resolution) ** 2)
+        return float(-special.stdtrit(len(self.cube), _FALSE_ALARMS / 2 / elements))
+
+    def measure(self, function: Callable[[Array], float]) -> Estimate:
+        """Any number that `function` finds from an (n, n) image, with its errors."""
+
+        def each(images: np.ndarray) -> Array:
+            values = np.array([function(image.astype(np.float64)) for image in images], dtype=np.float64)
+            if values.ndim != 1 or not np.isfinite(values).all():
+                raise InputError("The function must give one finite number for every image.")
+            return values
+
+        return Estimate(float(each(self.image[None])[0]), *map(float, self._errors(each)))
 
     def circle(self, east: float, north: float, radius: float) -> Array:
         """A region for `flux`, in mas. Pixels on its edge count in part."""
@@ -181,13 +194,19 @@ class Uncertainties:
 
         Draws that end on a limit, or never move, do not scatter. So the noise is at least that of `least_errors`.
         """
-        restarts, least = self.result.restarts.values[self.result.restarts.kept], least_errors(self.result)
-        named = self.result.fit.scene.named
-        centres = restarts[parents(self.result, self.number, self.chained)[1] * (not self.chained)]
-        noise = np.maximum((self.values - centres).var(axis=0, ddof=1), [least.get(name, 0) ** 2 for name in named])
-        total = _total(noise, restarts.var(axis=0, ddof=min(1, len(restarts) - 1)))
+        result, least = self.result, least_errors(self.result)
+        named, restarts = result.fit.scene.named, result.restarts.values[result.restarts.kept]
+        if self.of_noise:
+            variances = of_posterior(np.asarray, result.fit.scene.vector().numpy(), self.values, self.of_noise.values)
+        else:
+            parent = parents(result, self.number, self.chained)[1]
+            variances = of_resamples(np.asarray, self.values, restarts, parent, restarts)
+        floor = np.array([least.get(name, 0) ** 2 for name in named])
+        total, noise = Variances(
+            variances.total + np.maximum(floor - variances.noise, 0), np.maximum(variances.noise, floor)
+        )
         return {
-            name: Estimate(value, float(total[i]), float(np.sqrt(noise[i])))
+            name: Estimate(value, float(np.sqrt(total[i])), float(np.sqrt(noise[i])))
             for i, (name, value) in enumerate(named.items())
             if name in least
         }
@@ -198,18 +217,18 @@ class Uncertainties:
     def __str__(self) -> str:
         bright = self.image > 0.5 * self.image.max()
         share, noise = (float(np.median(error[bright] / self.image[bright])) for error in self._per_pixel)
-        lost = self.nboot - len(self.cube)
+        lost, kind = (
+            self.nboot - len(self.cube),
+            "from the posterior" if self.resample == NOISE else f"of {self.resample}",
+        )
         rows = {
-            "Draws": f"{len(self.cube)} of {self.resample}" + (f"; {lost} more went non-finite" if lost else ""),
+            "Draws": f"{len(self.cube)} {kind}" + (f"; {lost} more went non-finite" if lost else ""),
             "Error": f"{share:.1%} of a pixel above half the peak (noise alone {noise:.1%})",
+            "Asymmetry": f"up to {abs(self.asymmetry).max():.1f} sigma, real above {self.asymmetry_threshold:.1f}",
         }
         fitted = (("Fitted", self.result.fit.scene.text(name, str(value))) for name, value in self.fitted.items())
         lines = [*rows.items(), *fitted, *(("Note", note) for note in self.notes)]
         return "\n".join([str(self.result), *(f"{name + ':':16}{text}" for name, text in lines)])
-
-
-def _total(noise_variance: Array, restart_variance: Array) -> Array:
-    return np.sqrt(noise_variance + _RESTART_FACTOR**2 * restart_variance)
 
 
 def _ratio(value: Array, error: Array) -> Array:

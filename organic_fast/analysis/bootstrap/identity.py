@@ -13,12 +13,14 @@ import numpy as np
 
 from ...backends.interface import Rates, Stage
 from ...engine.recipes import Recipe, Search
-from ...engine.result import Reconstruction
-from ...engine.settings import Settings
+from ...engine.result import GIVEN, Reconstruction
+from ...engine.settings import AUTO, FOUND, Settings
 from ...physics.catalogue import describe
+from ...physics.frame import Picture
 from ...physics.measurements import ABSOLUTE
 from ...physics.observations import Observations
 from ...physics.scene import Scene
+from ...physics.sparco import PARAMETERS
 
 Identity = dict[str, Any]
 
@@ -37,8 +39,8 @@ def identity_of(settings: Settings, resample: str) -> Identity:
         "smearing": settings.smearing,
         **data_identity(settings.data, settings.smearing),
         **_scene_identity(settings.scene),
-        "prior": settings.prior.name,
-        "prior.digest": settings.prior.digest,
+        "prior": settings.prior_name,
+        "prior.digest": settings.prior_digest,
         "ps": settings.ps,
         **recipe_identity(settings.recipe),
         "fourier": settings.fourier,
@@ -47,22 +49,33 @@ def identity_of(settings: Settings, resample: str) -> Identity:
         "seed": settings.seed,
         "latents": None if settings.latents is None else digest(settings.latents.numpy()),
         "resample": resample,
+        "star": AUTO if settings.find_star else None,
+        "noise": AUTO if settings.learn_noise else None,
+        "npix": settings.npix,
+        **{name: _picture_identity(getattr(settings, name)) for name in ("start", "support")},
     }
+
+
+def _picture_identity(picture: Picture | None) -> str | None:
+    return None if picture is None else digest(picture.pixels, np.array(picture.ps))
 
 
 def result_identity(result: Reconstruction) -> Identity:
     """The part of an identity that a finished result still shows."""
-    made = result.settings
-    return {
+    made, scene = result.settings, _scene_identity(result.fit.scene)
+    shown = {
+        "recipe.name": made.recipe,
         "smearing": made.smearing,
         **data_identity(result.data, made.smearing),
-        **{key: value for key, value in _scene_identity(result.fit.scene).items() if key not in made.fit},
         "prior": made.prior,
         "prior.digest": made.prior_digest,
         **{name: getattr(made, name) for name in ("fourier", "use_low_cp_approx", "seed")},
-        **{f"recipe.{name}": getattr(made, name) for name in ("nrestart", "mu")},
-        "fit": sorted(made.fit),
     }
+    if result.ensemble:  # which may have found a star and further components
+        found = FOUND if result.choices["star"].reason != GIVEN else ()
+        return shown | {key: scene[key] for key in PARAMETERS if key not in (*made.fit, *found)}
+    shown |= {f"recipe.{name}": getattr(made, name) for name in ("nrestart", "mu")} | {"fit": sorted(made.fit)}
+    return shown | {key: value for key, value in scene.items() if key not in made.fit}
 
 
 def data_identity(data: Observations, smearing: bool) -> Identity:

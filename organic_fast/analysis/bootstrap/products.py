@@ -14,7 +14,9 @@ from ...physics.sparco import PARAMETERS
 from .errors import Uncertainties
 
 PERCENTILES = (2.5, 16.0, 50.0, 84.0, 97.5)
-PRODUCTS = re.compile(r"bootstrap_(image|error|noise|significance|contrast|percentiles|cube|maps)\.(fits|png)")
+PRODUCTS = re.compile(
+    r"bootstrap_(image|error|noise|significance|contrast|asymmetry|percentiles|cube|maps)\.(fits|png)"
+)
 
 
 def last_draw(folder: Path) -> int:
@@ -31,7 +33,8 @@ def write_maps(errors: Uncertainties, folder: Path) -> None:
         **run_cards(result.data, result.fit.scene, result.settings, errors.beam, result.notes + errors.notes),
         **fit_cards(result.fit),
         "NBOOT": (len(errors.cube), "finite bootstrap draws"),
-        "RESAMPLE": (errors.resample, "what was drawn with replacement"),
+        "RESAMPLE": (errors.resample, "what was varied from draw to draw"),
+        "ASYMLIM": (errors.asymmetry_threshold, "[sigma] above which an asymmetry is real"),
         **_error_cards(errors),
     }
     maps: dict[str, tuple[np.ndarray, str]] = {
@@ -40,6 +43,7 @@ def write_maps(errors: Uncertainties, folder: Path) -> None:
         "noise": (errors.noise, "one-sigma error from the noise alone"),
         "significance": (errors.significance, "smoothed flux over its total error"),
         "contrast": (errors.contrast, "excess over the surroundings, over its total error"),
+        "asymmetry": (errors.asymmetry, "excess over the best symmetric source, over its total error"),
         "percentiles": (errors.percentiles(PERCENTILES), f"percentiles {', '.join(f'{q:g}' for q in PERCENTILES)}"),
         "cube": (errors.cube, "the draws"),
     }

@@ -48,8 +48,8 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
 class StoredPlan:
     identity: Identity
     defaults: Mapping[str, Any]  # what the options that the first call left out then meant
-    ps: float
-    plan: Plan
+    ps: float | None  # both are None with the "auto" recipe, whose result holds all that draws need
+    plan: Plan | None
     closed: str = ""  # why no draws can be added, as a clause
 
 
@@ -69,10 +69,11 @@ class Store:
             yield
 
     def write_plan(self, stored: StoredPlan) -> None:
-        starts, stages = stored.plan.starts, [asdict(stage) for stage in stored.plan.stages]
-        header = {"version": FORMAT_VERSION, "identity": stored.identity, "defaults": stored.defaults}
-        header |= {"ps": stored.ps, "stages": stages}
-        arrays = {"latents": starts.latents.numpy(), "values": starts.values.numpy()}
+        header = {"version": FORMAT_VERSION, "identity": stored.identity, "defaults": stored.defaults, "ps": stored.ps}
+        arrays = {}
+        if stored.plan:
+            header["stages"] = [asdict(stage) for stage in stored.plan.stages]
+            arrays = {"latents": stored.plan.starts.latents.numpy(), "values": stored.plan.starts.values.numpy()}
         with atomic(self.folder / PLAN_FILE, overwrite=False) as partial:
             partial.write_bytes(_packed(arrays, {_KEY: json.dumps(header)}))
 
@@ -88,8 +89,10 @@ class Store:
             arrays = _arrays(path)
             if is_format_1 := header["version"] == 1:
                 header = format_1.upgraded(header, arrays["latents"])
-            starts = Starts(torch.tensor(arrays["latents"]), torch.tensor(arrays["values"]))
-            planned, identity = Plan(starts, tuple(map(stored_stage, header["stages"]))), completed(header["identity"])
+            planned, identity = None, completed(header["identity"])
+            if identity["recipe.passes"] is None:
+                starts = Starts(torch.tensor(arrays["latents"]), torch.tensor(arrays["values"]))
+                planned = Plan(starts, tuple(map(stored_stage, header["stages"])))
         except (SafetensorError, LookupError) as error:
             raise InputError(f"{path} is not a bootstrap's plan, or is damaged ({error}).") from None
         stored = StoredPlan(identity, header["defaults"], header["ps"], planned, header.get("closed", ""))
@@ -113,8 +116,11 @@ class Store:
     def read_result(self, stored: StoredPlan) -> Reconstruction:
         """The folder's reconstruction, which a later `save` there may have replaced with another."""
         result = read_result(self.folder)
-        shown = {"ps": result.ps, "stages": [asdict(stored_stage(stage)) for stage in result.settings.stages]}
-        planned = {"ps": stored.ps, "stages": [asdict(stage) for stage in stored.plan.stages]}
+        shown: Identity = {}
+        planned: Identity = {}
+        if stored.plan and not result.ensemble:
+            shown = {"ps": result.ps, "stages": [asdict(stored_stage(stage)) for stage in result.settings.stages]}
+            planned = {"ps": stored.ps, "stages": [asdict(stage) for stage in stored.plan.stages]}
         if key := first_difference(result_identity(result) | shown, stored.identity | planned):
             raise InputError(
                 f"{self.folder / CUBE} is not the reconstruction that this bootstrap's draws belong to: it differs in "
@@ -128,7 +134,7 @@ class Store:
 
     def read_draws(self) -> Iterator[Draws]:
         """A file that a power cut has damaged counts as missing, so its draws are made again."""
-        for path in sorted((self.folder / "draws").glob("[0-9]*.safetensors")):
+        for path in sorted((self.folder / "draws").glob("[-0-9]*.safetensors")):
             try:
                 with safe_open(path, "np") as file:
                     expected = (file.metadata() or {}).get("digest")

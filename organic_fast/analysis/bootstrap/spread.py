@@ -1,0 +1,48 @@
+"""From draws to the errors of anything that is measured on them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...physics.units import Array, Indices
+
+# For the recipes that tune the generator. With this weight on the restarts' spread, one sigma held the truth about 68%
+# of the time on 12 simulated sources.
+_RESTART_FACTOR = 1.3
+_CHUNK = 64  # draws handled at once
+
+Measure = Callable[[np.ndarray], np.ndarray]  # from (count, ...) images or vectors to (count, ...)
+
+
+class Variances(NamedTuple):
+    total: Array
+    noise: Array
+
+
+def _moments(count: int, differences: Callable[[slice], np.ndarray]) -> tuple[Array, Array]:
+    """The mean square and the variance."""
+    first = second = np.zeros(())
+    for start in range(0, count, _CHUNK):
+        values = differences(slice(start, start + _CHUNK)).astype(np.float64)
+        first, second = first + values.sum(axis=0), second + np.square(values).sum(axis=0)
+    return second / count, np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
+
+
+def of_posterior(measure: Measure, centre: np.ndarray, draws: np.ndarray, noise_draws: np.ndarray) -> Variances:
+    """The total is the draws' mean square distance from the value delivered, so it includes any offset from them."""
+    value = measure(centre[None])
+    total = _moments(len(draws), lambda rows: measure(draws[rows]) - value)[0]
+    noise = _moments(len(noise_draws), lambda rows: measure(noise_draws[rows]) - value)[1]
+    return Variances(total, np.minimum(noise, total))
+
+
+def of_resamples(
+    measure: Measure, draws: np.ndarray, parents: np.ndarray, parent: Indices, restarts: np.ndarray
+) -> Variances:
+    """The noise is the scatter of the draws about the `parents` that they repeat. Resampling sees nothing else, so the
+    total adds the spread among the restarts, which differ where the data leave the image free."""
+    values, first = measure(parents), measure(restarts[:1])
+    noise = _moments(len(draws), lambda rows: measure(draws[rows]) - values[parent[rows]])[1]
+    spread = _moments(len(restarts), lambda rows: measure(restarts[rows]) - first)[1]
+    return Variances(noise + _RESTART_FACTOR**2 * spread, noise)

@@ -1,0 +1,96 @@
+"""Fitting rival solutions side by side, learning the errors from the best, and ranking them by their evidence."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...physics.noise import Bars
+from ...prior.outlines import FORMULAS, START
+from .descent import descend
+from .laplace import Linear, Posterior
+from .learning import Learned, change, learn
+from .problem import Problem
+from .solution import Solution
+from .stars import has_found_star
+
+log = logging.getLogger("organic_fast")
+
+LEVEL_PASSES = 35  # under each floor
+_WILD = 6.0  # typical residuals
+_REFIT = 0.25  # the `change` in the errors that calls for another fit
+_POINT_COST = 4.0  # taken from it for each knot and for a star, so that none is invented
+_START_FAVOUR = 5.0  # added to the logarithm of the evidence for the user's own starting image
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A fitted solution, with its best amplitude and the logarithm of its evidence."""
+
+    solution: Solution
+    evidence: float
+    linear: Linear
+
+    def __str__(self) -> str:
+        s = self.solution
+        values = "".join(f", {name} {s.scene.named[name]:.3g}" for name in s.free)
+        return f"{s.outline.kind} {self.evidence:.1f} (amplitude {s.amplitude:.2f}, {len(s.knots)} knots{values})"
+
+
+def annealed(
+    problem: Problem, solutions: Sequence[Solution], bars: Bars, levels: Sequence[float], sift: bool = False
+) -> tuple[list[Solution], Bars]:
+    """Fit under falling floors. Returns the solutions, and the last errors used.
+
+    With `sift`, points that every solution misses widely are set aside as the floors fall, before they can bend a fit.
+    """
+    soft, misses = bars, None
+    for level in levels:
+        soft = bars.softened(problem.data, level)
+        if misses is not None:
+            typical = max(1, 1.5 * np.median(misses / soft.own))
+            soft = replace(soft, own=np.where(misses > _WILD * typical * soft.own, misses, soft.own))
+        solutions = fitted(problem, solutions, soft, LEVEL_PASSES)
+        if sift:
+            misses = np.min([abs(problem.residuals_of(each).numpy()) for each in solutions], axis=0)
+    return list(solutions), soft
+
+
+def entry(posterior: Posterior, final: bool) -> Entry:
+    if not final:
+        posterior.choose_amplitude()
+    solution = replace(posterior.linear.solution, amplitude=posterior.amplitude)
+    points = len(solution.knots) + has_found_star(posterior.linear.problem, solution)
+    favour = _START_FAVOUR * (solution.outline.kind == START) - _POINT_COST * points
+    return Entry(solution, posterior.evidence() + favour, posterior.linear)
+
+
+def ranked(problem: Problem, solutions: Sequence[Solution], bars: Bars, final: bool = False) -> list[Entry]:
+    """Best first. Unless this is the `final` ranking, each gets the amplitude that suits it for its next fit."""
+    entries = sorted((entry(Posterior(Linear(problem, s), bars), final) for s in solutions), key=lambda e: -e.evidence)
+    log.debug("ranked: %s", "; ".join(map(str, entries)))
+    return entries
+
+
+def posterior_of(best: Entry, bars: Bars) -> Posterior:
+    posterior = Posterior(best.linear, bars)
+    posterior.amplitude = best.solution.amplitude
+    return posterior
+
+
+def fitted(problem: Problem, solutions: Sequence[Solution], bars: Bars, passes: int) -> list[Solution]:
+    solutions = [each.redrawn() if each.outline.kind in FORMULAS else each for each in solutions]  # which is cheap
+    return descend(problem, solutions, bars.loss(problem.data), passes)
+
+
+def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:
+    """The errors that the best solution implies, that solution with its amplitude, and whether the errors changed."""
+    problem = best.linear.problem
+    if not problem.settings.learn_noise:
+        new, solution = Learned(Bars.quoted(problem.data)), best.solution
+    else:
+        new, posterior = learn(best.linear, learned)
+        solution = replace(best.solution, amplitude=posterior.amplitude)
+    log.debug("errors: %s; %d suspects", "; ".join(map(str, new.levels)), len(new.distrusted))
+    return new, solution, change(learned.bars, new.bars) > _REFIT

@@ -1,0 +1,75 @@
+"""The finals: the survey's best solutions against the generators', on the frame that the source needs."""
+
+from dataclasses import replace
+
+from ...errors import InputError
+from ...physics.noise import Bars
+from ...physics.observations import Observations
+from ...prior.outlines import FORMULAS
+from .contest import Entry, annealed, fitted, posterior_of, ranked, relearned
+from .framing import centre, final_frame
+from .generators import proposals
+from .knots import without_needless
+from .laplace import Linear
+from .learning import Learned, learn
+from .problem import Problem
+from .solution import Solution
+
+_PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
+# How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
+_QUALIFYING, _CONTENDING = 25.0, 40.0
+_PROMISING = 4.0  # times the lowest misfit of any generator's image
+
+
+def finals(
+    rough: Problem, surveyed: list[Entry], learned: Learned, whole: Observations
+) -> tuple[Problem, list[Entry], Learned]:
+    """Every finalist, best first. The contenders among them end with a fit to the `whole` of the data."""
+    settings, passes = rough.settings, rough.settings.recipe.steps
+    problem = replace(rough, frame=final_frame(rough, surveyed[0].solution))
+    qualified = [each.solution for each in surveyed if each.evidence > surveyed[0].evidence - _QUALIFYING]
+    plain = [problem.carried(each, rough, centre(rough, each)).redrawn() for each in qualified[:_FROM_SURVEY]]
+    like, plain = plain[0], [each for each in plain if settings.formulas or each.outline.kind not in FORMULAS]
+    plain = plain[: max(settings.formulas, settings.recipe.nrestart - bool(settings.priors))]
+    solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain))
+    solutions = annealed(problem, solutions, learned.bars, (0.1, 0.03))[0]
+    entries, beaten = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), list[Entry]()
+
+    for number in range(_ROUNDS):
+        beaten += [each for each in entries if each.evidence <= entries[0].evidence - _CONTENDING]
+        learned, best, changed = relearned(entries[0], learned)
+        solutions = [best, *(each.solution for each in entries[1:] if each not in beaten)]
+        if pruned := len(best.knots) and without_needless(posterior_of(entries[0], learned.bars)):
+            solutions.append(replace(pruned, amplitude=best.amplitude))
+        last = number == _ROUNDS - 1 or not (changed or best.amplitude != entries[0].linear.solution.amplitude)
+        entries = ranked(problem, fitted(problem, solutions, learned.bars, passes), learned.bars, final=last)
+        if last:
+            break
+    if whole is not problem.data:
+        problem = replace(problem, data=whole)
+        learned = _relearned_on_whole(problem, entries[0].solution)
+        solutions = fitted(problem, [each.solution for each in entries], learned.bars, passes)
+        entries = [replace(each, solution=solution) for each, solution in zip(entries, solutions, strict=True)]
+    least = entries[0].evidence - _CONTENDING
+    beaten = [replace(each, evidence=min(each.evidence, least)) for each in beaten]
+    return problem, (entries + beaten)[: settings.recipe.nrestart], learned
+
+
+def _relearned_on_whole(problem: Problem, solution: Solution) -> Learned:
+    quoted = Learned(Bars.quoted(problem.data))
+    return learn(Linear(problem, solution), quoted)[0] if problem.settings.learn_noise else quoted
+
+
+def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int) -> list[Solution]:
+    """The generators' best proposals, after a first fit."""
+    priors = problem.settings.priors if count > 0 else ()
+    found = [
+        pair for prior in priors for pair in proposals(problem, like, learned.bars, prior, max(1, count // len(priors)))
+    ]
+    if not found:
+        if priors and not problem.settings.formulas:
+            raise InputError("No image of the prior gives a finite chi2. Look for absurd numbers among the data.")
+        return []
+    found = sorted(found, key=lambda pair: pair[0])[:count]
+    solutions = [each for misfit, each in found if misfit < _PROMISING * found[0][0] or len(priors) == 1]
+    return [each.redrawn() for each in annealed(problem, solutions, learned.bars, (0.3,))[0]]

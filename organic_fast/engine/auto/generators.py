@@ -1,0 +1,75 @@
+"""The generators' part: each proposes outlines, by a search of its latent space."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...physics.frame import Frame
+from ...physics.noise import Bars
+from ...physics.observations import Observations
+from ...prior.outlines import FORMULAS, SHARED, START, Body, Outline, Pictures
+from ...prior.prior import Prior
+from ..search import tournament
+from ..settings import Settings
+from ..task import Task
+from .drawing import with_components
+from .problem import Problem
+from .solution import Solution
+
+_AMPLITUDE = 0.57  # of the field, to begin with
+_PIXELS = 0.1, 0.95  # the range of a generator's pixel size, in lambda / 2B
+_SAMPLES = 16  # images from which a prior's typical size is measured
+_FLOORS = 0.3
+_typical_radius: dict[str, float] = {}  # in pixels, for each prior's digest
+
+
+def _task(settings: Settings, prior: Prior, **changes: object) -> Task:
+    """Slopes are taken as differences of images, which 16-bit convolutions would drown."""
+    precision = "fp32" if settings.precision == "auto" else settings.precision
+    return Task(replace(settings, priors=(prior,), fit=(), precision=precision, progress=False, **changes))  # type: ignore[arg-type]
+
+
+def _generated(task: Task) -> Pictures:
+    prior = task.settings.prior
+
+    def make(latents: Tensor) -> Tensor:
+        return task.images(latents).flip(-1)
+
+    if prior.digest not in _typical_radius:
+        usual = task.varied(settings=replace(task.settings, seed=0)).random_latents(torch.arange(_SAMPLES))
+        _typical_radius[prior.digest] = float(np.median([Frame(prior.npix, 1).radius(image) for image in make(usual)]))
+    return Pictures(make, prior.generator.spec.latent, _typical_radius[prior.digest], movable=True)
+
+
+def bodies(settings: Settings, data: Observations) -> dict[str, Body]:
+    """For each kind of outline that the settings allow."""
+    found = dict(FORMULAS)
+    for prior in settings.priors:
+        found[kind_of(prior)] = _generated(_task(settings, prior, data=data, ps=data.resolution / 2))
+    if settings.start is not None:
+        picture = torch.from_numpy(settings.start.pixels)[None]
+        found[START] = Pictures(lambda _: picture, 0, Frame(len(picture[0]), 1).radius(picture[0]), movable=False)
+    return found
+
+
+def kind_of(prior: Prior) -> str:
+    """A user's prior may have any name, and must not be taken for a formula."""
+    return f"{prior.name} prior" if prior.name in (*FORMULAS, START) else prior.name
+
+
+def proposals(problem: Problem, like: Solution, bars: Bars, prior: Prior, count: int) -> list[tuple[float, Solution]]:
+    """Solutions with the stars and knots of `like`, and outlines from the generator. Each comes with its misfit."""
+    settings, data, kind = problem.settings, problem.data, kind_of(prior)
+    assert settings.recipe.search is not None
+    ps = problem.frame.radius(problem.image(like)) / problem.bodies[kind].radius
+    ps = float(data.resolution * np.clip(ps / data.resolution, *_PIXELS))
+    soft = bars.softened(data, _FLOORS)
+    weights = torch.from_numpy(data.column("error") ** 2 / (soft.own**2 + soft.common**2))
+    scene = with_components(like, np.ones(len(like.knots), bool)).scene
+    task = replace(_task(settings, prior, data=data, ps=ps, scene=scene), weights=weights)
+    starts, fdata = tournament(task, settings.recipe.search, count, fewest=0)
+    outlines = (Outline(kind, ps, np.append(np.zeros(SHARED), latents)) for latents in starts.latents.numpy())
+    solutions = (replace(like, outline=each, amplitude=_AMPLITUDE, nudges=None, waves=None) for each in outlines)
+    return [pair for pair in zip((fdata * weights.mean()).tolist(), solutions, strict=True) if np.isfinite(pair[0])]

@@ -1,0 +1,242 @@
+"""A solution's model made linear, so that its posterior is Gaussian (Laplace's approximation).
+
+    data = columns @ parameters + noise
+
+The parameters are the field on the image's brightest cells, the outline's latent values, and the unknowns. From this
+come the evidence, the field's best amplitude, and the test of any further term, be it a knot or an error.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...physics.noise import Bars
+from ...physics.tangents import Tangents
+from ...physics.units import MAS, Array
+from .problem import Problem, mixed
+from .solution import Solution
+from .unknowns import Unknowns
+
+_CELLS = 0.6, 0.9  # lambda / 2B
+_MOST_CELLS, _MOST_ENTRIES = 700, 6_000_000  # the second limits cells times points
+_BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
+_AMPLITUDES = 0.05 * 1.5 ** np.arange(13)  # from 0.05 to 6.5
+
+
+class Linear:
+    def __init__(self, problem: Problem, solution: Solution, with_field: bool = True) -> None:
+        self.problem, self.unknowns = problem, Unknowns(problem, solution)
+        self.solution, self.image, mix = self.unknowns.solution, problem.image(solution), self.unknowns.mix
+        self.seen, self.blocks = problem.transform(self.image[None])[0], torch.from_numpy(problem.data.blocks)
+        total = torch.complex(*mixed(self.seen, mix))
+        self.model = problem.misfit.observables(total)
+        self.residuals = problem.misfit.residuals(self.model, problem.measured)
+        self.tangents = Tangents(problem.geometry, total, self.model)
+
+        cells, values, covariance = (
+            self._cells() if with_field else (mix.new_empty(2, mix.shape[1], 0), mix[0, :0], None)
+        )
+        self.cells, spread = len(values), torch.from_numpy(self.unknowns.spread)[:, None, None]
+        others = torch.cat([mix[0] * self._latent_changes(), mixed(self.seen, self.unknowns.slopes) * spread])
+        changes = torch.cat([cells.mul_(mix[0, :, None].to(cells)), others.permute(1, 2, 0).to(cells)], dim=2)
+        self.columns = self.tangents(changes.flatten(0, 1))
+        now = torch.cat([values, torch.from_numpy(solution.latents), mix.new_zeros(len(self.unknowns))])
+        self.target = self.columns @ now - self.residuals
+        root = torch.linalg.cholesky(mix.new_empty(0, 0) if covariance is None else covariance)
+        self.field_precision, self.field_volume = torch.cholesky_inverse(root), float(root.diagonal().log().sum())
+
+    def _latent_changes(self) -> Tensor:
+        """(latent, 2, samples). The transform needs positive images, so each slope is lifted, and that undone."""
+        slopes = self.problem.drawn(self.solution.outline)[1]
+        lifted = (slopes - slopes.amin(dim=(1, 2), keepdim=True) + 1e-9) * self.image.float()
+        return lifted.sum(dim=(1, 2))[:, None, None] * (self.problem.transform(lifted) - self.seen)
+
+    def _pool(self) -> int:
+        """Pixels across a cell. A source of few resolution elements can afford smaller cells."""
+        across = self.problem.resolution / self.problem.frame.ps
+        fine, coarse = (max(1, round(size * across)) for size in _CELLS)
+        bright = int((self.image > _BRIGHT * self.image.max()).sum())
+        return fine if bright < _MOST_CELLS * fine**2 else coarse
+
+    def _cells(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The (2, samples, cells) changes of the image's visibility, the field there, and its covariance."""
+        problem, sampling, (east, north) = self.problem, self.problem.data.sampling, self.problem.frame.axes
+        pool, waves = self._pool(), self.solution.waves
+        field = 0 * self.image if waves is None else problem.field.values(torch.from_numpy(waves))
+        moments = torch.stack([self.image * factor for factor in (1, east, north[:, None], field)])
+        sums = F.avg_pool2d(moments, pool, ceil_mode=True, divisor_override=1)
+        most = min(
+            _MOST_CELLS, _MOST_ENTRIES // len(problem.data), int((sums[0] > _FAINTEST_CELL * sums[0].max()).sum())
+        )
+        flux, chosen = sums[0].flatten().topk(most)
+        means = sums[1:].flatten(1)[:, chosen] / flux
+        self.places = means[0], means[1]  # east and north
+        phase = torch.from_numpy(-2 * math.pi * MAS * sampling.uv).float() @ means[:2].float()
+        changes = torch.stack([phase.cos(), phase.sin()])
+        if problem.geometry.smearing and 30 * sampling.widest_channel * MAS * problem.resolution > 0.05:
+            changes *= phase.mul_(
+                torch.from_numpy(sampling.band / sampling.wave / (2 * math.pi)).float()[:, None]
+            ).sinc_()
+        covariance = problem.field.covariance(chosen // sums.shape[2] * pool, chosen % sums.shape[2] * pool)
+        covariance.diagonal().add_(1e-4)  # so that cells closer than the shortest wave can still differ
+        return changes.sub_(self.seen.float()[..., None]).mul_(flux.float()), means[2], covariance
+
+    def knot_columns(self, knots: Array) -> Tensor:
+        """(points, knots) the change of the model for a unit of flux in each of these further knots."""
+        share, alone = self.problem.geometry.mix(self.solution.scene)[0], self.problem.knot_visibilities(knots)
+        whole = mixed(self.seen, self.unknowns.mix) - self.problem.geometry.mix(self.solution.scene)[1:]
+        return self.tangents((share * alone - whole).flatten(1).T.contiguous())
+
+
+class Weights:
+    """The inverse N^-1 of the noise's covariance, which for each row is diagonal plus one of rank 1."""
+
+    def __init__(self, bars: Bars, blocks: Tensor) -> None:
+        self.blocks, self.count = blocks, int(blocks.max()) + 1
+        self.own, self.shared = torch.from_numpy(bars.own), torch.from_numpy(bars.common / bars.own)
+        self.strength = 1 + self.sums(self.shared**2)
+        self.any_shared = bool(bars.common.any())
+
+    def sums(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.count, *values.shape[1:]).index_add_(0, self.blocks, values)
+
+    def _less_shared(self, columns: Tensor, factors: Tensor) -> Tensor:
+        if not self.any_shared:
+            return columns
+        along = self.sums(self.shared[:, None] * columns) * factors[:, None]
+        return columns.addcmul_(self.shared[:, None], along[self.blocks], value=-1)
+
+    def whitened(self, columns: Tensor) -> Tensor:
+        """(points, count), such that plain products of whitened columns are their products through N^-1."""
+        return self._less_shared(columns / self.own[:, None], 1 / (self.strength + self.strength.sqrt()))
+
+    def __call__(self, columns: Tensor) -> Tensor:
+        return self._less_shared(columns / self.own[:, None], 1 / self.strength).div_(self.own[:, None])
+
+    def diagonal(self) -> Tensor:
+        return (1 - self.shared**2 / self.strength[self.blocks]) / self.own**2
+
+    def chi2(self, residuals: Tensor) -> float:
+        return float(self.whitened(residuals[:, None]).square().sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """What the data say of some further terms, each tried alone with all else free."""
+
+    size: Tensor  # the best value of each
+    variance: Tensor
+
+    @classmethod
+    def of(cls, score: Tensor, information: Tensor) -> "Test":
+        information = information.clamp(min=1e-300)
+        return cls(score / information, 1 / information)
+
+    @property
+    def sigmas(self) -> Tensor:
+        return self.size / self.variance.sqrt()
+
+
+class Posterior:
+    """`nuisances` are further (points, count) columns with standard normal priors. They replace the bars' offsets."""
+
+    def __init__(self, linear: Linear, bars: Bars, nuisances: Tensor | None = None) -> None:
+        self.linear, self.bars, self.weights = linear, bars, Weights(bars, linear.blocks)
+        self.columns = linear.columns if nuisances is None else torch.cat([linear.columns, nuisances], dim=1)
+        self.target = linear.target - (torch.from_numpy(bars.offset) if nuisances is None else 0)
+        white = self.weights.whitened(self.columns)
+        self.curvature, self.pull = _gram(white), (self.weights.whitened(self.target[:, None]).T @ white)[0]
+        self._solved: dict[float, tuple[Tensor, Tensor, float]] = {}
+        self.amplitude = linear.solution.amplitude
+
+    def _at(self, amplitude: float) -> tuple[Tensor, Tensor, float]:
+        """The root of the posterior's precision, the whitened mean, and the logarithm of the Occam factor."""
+        if amplitude not in self._solved:
+            cells, precision = self.linear.cells, self.curvature.clone()
+            precision[:cells, :cells].add_(self.linear.field_precision, alpha=amplitude**-2)
+            precision.diagonal()[cells:] += 1
+            precision.diagonal().mul_(1 + 1e-13)  # against rounding, where the data are extremely precise
+            root = torch.linalg.cholesky(precision)
+            occam = -float(root.diagonal().log().sum()) - self.linear.field_volume - cells * math.log(amplitude)
+            self._solved[amplitude] = root, torch.linalg.solve_triangular(root, self.pull[:, None], upper=False), occam
+        return self._solved[amplitude]
+
+    def _linear_evidence(self, amplitude: float) -> float:
+        _, mean, occam = self._at(amplitude)
+        return 0.5 * float(mean.square().sum()) + occam
+
+    def choose_amplitude(self) -> None:
+        """Climb to the amplitude of greatest evidence. The linear model is trusted for three steps."""
+        place = int(abs(np.log(_AMPLITUDES / self.amplitude)).argmin())
+        for _ in range(3):
+            near = range(max(place - 1, 0), min(place + 2, len(_AMPLITUDES)))
+            before, place = place, max(near, key=lambda i: self._linear_evidence(float(_AMPLITUDES[i])))
+            if place == before:
+                break
+        self.amplitude = float(_AMPLITUDES[place])
+
+    def evidence(self) -> float:
+        """The logarithm of the evidence, up to a constant that depends only on the data and the bars.
+
+        It rests on the fit that was really reached, and on the linear model for a change of amplitude.
+        """
+        solution = self.linear.solution
+        cost = (
+            self.weights.chi2(self.linear.residuals + torch.from_numpy(self.bars.offset)) + (solution.latents**2).sum()
+        )
+        cost += 0 if solution.waves is None else (solution.waves**2).sum() / solution.amplitude**2
+        gain = self._linear_evidence(self.amplitude) - self._linear_evidence(solution.amplitude)
+        return float(self._at(solution.amplitude)[2] - cost / 2 + gain)
+
+    @property
+    def root(self) -> Tensor:
+        return self._at(self.amplitude)[0]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return torch.linalg.solve_triangular(self.root.T, self._at(self.amplitude)[1], upper=True)[:, 0]
+
+    def covariance(self, which: Tensor) -> Tensor:
+        """Of the parameters with these numbers."""
+        half = torch.linalg.solve_triangular(self.root, F.one_hot(which, len(self.root)).T.double(), upper=False)
+        return half.T @ half
+
+    @cached_property
+    def scores(self) -> Tensor:
+        """(points,) N^-1 times what the posterior's mean leaves unexplained."""
+        return self.weights((self.target - self.columns @ self.mean)[:, None])[:, 0]
+
+    def test(self, columns: Tensor) -> Test:
+        """Of terms with these (points, count) columns."""
+        weighted = self.weights(columns)
+        absorbed = torch.linalg.solve_triangular(self.root, self.columns.T @ weighted, upper=False)
+        return Test.of(self.scores @ columns, (columns * weighted).sum(dim=0) - absorbed.square().sum(dim=0))
+
+    @cached_property
+    def _absorbed(self) -> Tensor:
+        return torch.linalg.solve_triangular(self.root.T, self.weights(self.columns), upper=True, left=False)
+
+    def test_points(self) -> Test:
+        """Of an error in each single point: its residual against the model that all the other points predict."""
+        whole = self.weights.diagonal()
+        return Test.of(self.scores, torch.maximum(whole - self._absorbed.square().sum(dim=1), 1e-9 * whole))
+
+    def test_rows(self, shape: Tensor) -> Test:
+        """Of an error of this (points,) shape in each row."""
+        sums = self.weights.sums
+        whole, absorbed = sums(shape * self.weights(shape[:, None])[:, 0]), sums(shape[:, None] * self._absorbed)
+        return Test.of(sums(shape * self.scores), torch.maximum(whole - absorbed.square().sum(dim=1), 1e-9 * whole))
+
+
+def _gram(columns: Tensor) -> Tensor:
+    """columns.T @ columns, without working out most of its upper half twice."""
+    gram, step = columns.new_empty(columns.shape[1], columns.shape[1]), 192
+    for first in range(0, len(gram), step):
+        gram[first:, first : first + step] = strip = columns[:, first:].T @ columns[:, first : first + step]
+        gram[first : first + step, first:] = strip.T
+    return gram

@@ -1,0 +1,122 @@
+"""Draws from the posterior, by randomising and then optimising (Bardsley et al. 2014).
+
+Each draw takes one of the solutions, as often as its weight says. It adds the noise that was learned to the data, moves
+the prior's mean by a draw from the prior, and fits again. For a linear model that would be exact.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ... import rng
+from ...physics.frame import Frame
+from ...physics.scene import Scene
+from ...physics.units import Array
+from ..result import Reconstruction
+from ..settings import Settings
+from . import reduction
+from .delivery import Canvas, Overlay
+from .descent import Centres, descend
+from .ensemble import Member
+from .generators import bodies
+from .laplace import Linear, Posterior
+from .problem import Problem
+from .solution import Solution
+
+_PASSES = 48
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class _Start:
+    """The linear model's answer to a draw, from which the true one is a short way off."""
+
+    def __init__(self, problem: Problem, solution: Solution, posterior: Posterior) -> None:
+        self.solution, self.posterior, self.linear = posterior.linear.solution, posterior, posterior.linear
+        self.at_cells = (problem.field.at(problem.frame, *self.linear.places) * solution.amplitude).float()
+        covariance = (self.at_cells @ self.at_cells.T).double()
+        self.root = torch.linalg.cholesky(covariance + 1e-3 * solution.amplitude**2 * torch.eye(len(covariance)))
+
+    def __call__(self, noise: Tensor, waves: Tensor, latents: Tensor) -> list[Solution]:
+        """For (draws, points) changes of the data, and (draws, ...) means of the prior."""
+        linear, posterior, solution, cells = self.linear, self.posterior, self.solution, self.linear.cells
+        moves = torch.cat([(waves.flatten(1).float() @ self.at_cells.T).double(), latents], dim=1).T
+        misses = posterior.weights(noise.T - linear.columns[:, : len(moves)] @ moves)
+        mends = torch.cholesky_solve(linear.columns.T @ misses, posterior.root)
+        waves = waves + (torch.cholesky_solve(mends[:cells], self.root).T.float() @ self.at_cells).view_as(waves)
+        nudges, shifts = latents + mends[cells : len(moves)].T, mends[len(moves) :].T
+        return [
+            replace(
+                linear.unknowns.moved(shift * torch.from_numpy(linear.unknowns.spread)),
+                waves=(0 if solution.waves is None else solution.waves) + solution.amplitude * wave.numpy(),
+                nudges=solution.latents - solution.outline.latents + nudge.numpy(),
+            )
+            for wave, nudge, shift in zip(waves, nudges, shifts, strict=True)
+        ]
+
+
+class Sampler:
+    def __init__(self, settings: Settings, result: Reconstruction) -> None:
+        assert result.ensemble is not None
+        self.ensemble, data = result.ensemble, reduction.reduced(settings)
+        self.problem = Problem(settings, data, self.ensemble.frame, bodies(settings, data))
+        self.canvas = Canvas(self.problem, Frame(len(result.image), result.ps), self.ensemble.knots_apart)
+        self._starts: dict[int, _Start] = {}
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        return Overlay(self.problem, [member.solution for member in self.ensemble.members])
+
+    def _start(self, member: int) -> _Start:
+        if member not in self._starts:
+            solution = self.ensemble.members[member].solution
+            posterior = Posterior(Linear(self.problem, solution), self.ensemble.bars)
+            self._starts[member] = _Start(self.problem, solution, posterior)
+        return self._starts[member]
+
+    def _noise(self, keys: Tensor) -> Tensor:
+        bars, doubt, blocks = self.ensemble.bars, self.ensemble.doubt, self.problem.data.blocks
+        noise = rng.normal(rng.derive(keys, 0), len(blocks)) * torch.from_numpy(bars.own)
+        noise += rng.normal(rng.derive(keys, 1), int(blocks.max()) + 1)[:, blocks] * torch.from_numpy(bars.common)
+        return (
+            noise
+            if doubt is None
+            else noise + rng.normal(rng.derive(keys, 2), doubt.shape[1]) @ torch.from_numpy(doubt).T
+        )
+
+    @torch.no_grad()
+    def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[Array, Scene, float]]:
+        """Each draw's image, stars and reduced chi2. A negative number is a draw of the noise alone.
+
+        `counts` says how often each point was drawn in a resample of the data, which then stands for the noise.
+        """
+        problem, members, given = self.problem, self.ensemble.members, torch.tensor(numbers)
+        keys, free = rng.derive(problem.settings.seed, given, rng.Stream.POSTERIOR), (given > 0).double()
+        which = np.searchsorted(np.cumsum([m.weight for m in members[:-1]]), (given * free * _GOLDEN % 1).numpy())
+        loss, side = self.ensemble.bars.loss(problem.data).repeat(len(given), 1, 1), problem.field.waves
+        noise = self._noise(keys) * (counts is None)
+        loss[:, 0] += noise
+        if counts is not None:
+            loss[:, 1] *= counts
+            loss[:, 2:] *= counts.rsqrt().nan_to_num(posinf=0)[:, None]
+        waves = (rng.normal(rng.derive(keys, 3), side**2) * free[:, None]).view(-1, side, side)
+        latents = [
+            rng.normal(rng.derive(k, 4), len(members[m].solution.latents)) * f
+            for k, m, f in zip(keys, which, free, strict=True)
+        ]
+
+        starts: dict[int, Solution] = {}
+        for member in np.unique(which):
+            rows = np.flatnonzero(which == member).tolist()
+            found = self._start(member)(noise[rows], waves[rows], torch.stack([latents[row] for row in rows]))
+            starts |= dict(zip(rows, found, strict=True))
+        solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, Centres(waves, latents))
+        errors = torch.from_numpy(problem.data.column("error"))
+        return [
+            (*self.canvas(self.overlay(Member(each, 0))), float((problem.residuals_of(each) / errors).square().mean()))
+            for each in solutions
+        ]

@@ -1,0 +1,103 @@
+"""First guesses, with no pixel field: a halo or a stellar surface, with or without a star, and any obvious knots."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...physics.noise import Bars
+from ...prior.outlines import FORMULAS, HALO, SHARED, START, SURFACE, Outline, log_images
+from . import knots
+from .laplace import Linear, Posterior, Weights
+from .problem import Problem
+from .solution import Solution
+from .stars import with_star
+
+# Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
+_RADII = {HALO: np.geomspace(0.3, 14, 12), SURFACE: np.geomspace(0.8, 26, 72)}
+AMPLITUDES = {HALO: 1.9, SURFACE: 0.57, START: 0.85}  # of the field, to begin with
+_STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_KNOT_GAIN = 0.75, 15.0  # a knot must cut the cost to this share, and by this much
+
+
+def cost(problem: Problem, solution: Solution, bars: Bars) -> float:
+    """What a fit minimises, for a solution with no field."""
+    frame, outline = problem.frame, solution.outline
+    latents = torch.from_numpy(outline.latents)[None]
+    images = (
+        log_images(problem.bodies[outline.kind], outline, latents, frame, problem.resolution) + problem.barred
+    ).exp()
+    residuals = problem.residuals(problem.transform(images)[0], problem.mix(solution))
+    chi2 = Weights(bars, torch.from_numpy(problem.data.blocks)).chi2(residuals + torch.from_numpy(bars.offset))
+    return (chi2 + float(latents.square().sum())) / 2 if np.isfinite(chi2) else np.inf
+
+
+def refined(problem: Problem, solution: Solution, bars: Bars, steps: int = 8) -> tuple[Solution, float]:
+    """Levenberg and Marquardt's method on the latent values and the unknowns. Also returns the cost."""
+    now, damping, count = cost(problem, solution, bars), 0.01, len(solution.latents)
+    for _ in range(steps):
+        linear = Linear(problem, solution, with_field=False)
+        posterior, unknowns = Posterior(linear, bars), linear.unknowns
+        start = torch.cat([torch.from_numpy(solution.latents), torch.zeros(len(unknowns))])
+        curvature = posterior.curvature + torch.eye(len(start))
+        downhill, spread = posterior.pull - curvature @ start, torch.from_numpy(unknowns.spread)
+        stuck = torch.where(downhill[count:] > 0, unknowns.high, -unknowns.low) <= 1e-9 * spread
+        held = torch.cat([torch.zeros(count), 1e12 * stuck])
+        for _ in range(5):
+            step = torch.linalg.solve(curvature + torch.diag(curvature.diagonal() * (damping + held)), downhill)
+            step /= max(1, float(step[:count].abs().max()))
+            trial = replace(unknowns.moved(step[count:] * spread), nudges=step[:count].numpy()).redrawn()
+            if (reached := cost(problem, trial, bars)) < now:
+                break
+            damping *= 8
+        else:
+            break
+        solution, now, gain, damping = trial, reached, now - reached, damping / 5
+        if gain < 0.01 * now:
+            break
+    return solution, now
+
+
+def _best_size(problem: Problem, kind: str, scenes: list[Solution], bars: Bars) -> Solution:
+    """The round outline, beside whichever of these stars, that fits best."""
+    body, unit = problem.bodies[kind], problem.resolution
+    outline, radii = Outline(kind, unit, np.zeros(SHARED + body.latent)), _RADII[kind]
+    latents = torch.from_numpy(outline.latents).float().repeat(len(radii), 1)
+    latents[:, 0] = torch.from_numpy(np.log(radii)) / body.zoom
+    seen = problem.transform((log_images(body, outline, latents, problem.frame, unit) + problem.barred).exp())
+    own = torch.from_numpy(bars.own)
+    chi2 = torch.stack([(problem.residuals(seen, problem.mix(each)) / own).square().sum(dim=1) for each in scenes])
+    scene, size = divmod(int(chi2.nan_to_num(torch.inf).argmin()), len(radii))
+    return replace(scenes[scene], outline=replace(outline, size=radii[size] * unit), amplitude=AMPLITUDES[kind])
+
+
+def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
+    """One for each way of explaining the data that is worth a pixel field."""
+    settings, unit = problem.settings, problem.resolution
+    given = Solution(Outline(HALO, unit, np.empty(0)), settings.scene, settings.fit, 1.0)
+    trials = [(kind, [given]) for kind in FORMULAS]
+    if settings.find_star:
+        trials.append((HALO, [with_star(problem, given, flux, 0.3 * unit) for flux in _STAR_FLUXES]))
+    elif not settings.scene.shapes:
+        trials.append((HALO, [given.with_knots(np.array([[flux, 0, 0, 0.3 * unit]])) for flux in _STAR_FLUXES]))
+    wide_floors, floors = bars.softened(problem.data, 1), bars.softened(problem.data, 0.3)
+    starts = [_best_size(problem, kind, scenes, wide_floors) for kind, scenes in trials]
+    if settings.start is not None:
+        starts.append(
+            replace(given, outline=Outline(START, settings.start.ps, np.zeros(SHARED)), amplitude=AMPLITUDES[START])
+        )
+    found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
+
+    solution, now = min(found, key=lambda pair: pair[1])
+    pointed = None
+    while len(solution.knots) < knots.MOST_KNOTS:
+        new, _ = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))
+        tried = [refined(problem, solution.with_knots(knot[None]), floors, 3) for knot in new[:2]]
+        if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > min(0.9 * now, now - _KNOT_GAIN[1]):
+            break
+        trial, reached = refined(problem, best[0], floors)
+        if reached > _KNOT_GAIN[0] * now:
+            break
+        pointed = solution = trial
+        now = reached
+    return [solution for solution, _ in found] + ([pointed] if pointed else [])

@@ -1,0 +1,59 @@
+"""Whether the source has a star: a compact part with a colour of its own, which sets the origin."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...physics.fitting import spans_wavelengths
+from ..settings import FOUND
+from .problem import Problem
+from .solution import FLUX, Solution
+
+_RESOLVED = 2.0  # lambda / 2B: a larger star is a surface, and belongs in the image
+_OUTSHINES = 0.95  # the share of the flux above which a star stays one, whatever is beside it
+_FAINTEST = 0.03  # the least share of the image's flux with which a knot is tried as the star
+
+
+def has_found_star(problem: Problem, solution: Solution) -> bool:
+    return problem.settings.find_star and "fstar" in solution.free
+
+
+def with_star(problem: Problem, solution: Solution, flux: float, diameter: float) -> Solution:
+    """With this share of the image's flux in a star at the origin. Its values are fitted, and it begins grey."""
+    scene = solution.scene
+    coloured = spans_wavelengths(problem.data) and "denv" in scene.parts[0][1].values()
+    values = {"fstar": flux * scene.image_flux, "udstar": diameter, "denv": scene.star.dstar}
+    return replace(solution, scene=scene.changed(**values), free=(*FOUND[: 2 + coloured], *problem.settings.fit))
+
+
+def as_knot(problem: Problem, solution: Solution) -> Solution:
+    """With the star that was found put into the image."""
+    scene, star = solution.scene, solution.scene.star
+    solution = solution.with_knots(np.array([[star.fstar / (star.fstar + scene.image_flux), 0, 0, star.udstar]]))
+    given = {name: problem.settings.scene.named[name] for name in FOUND}
+    return replace(solution, scene=scene.changed(**given), free=problem.settings.fit)
+
+
+def promoted(problem: Problem, solution: Solution) -> Solution | None:
+    """With its brightest knot as the star; None if it has a brighter star, or no knot that could be one."""
+    settings, scene = problem.settings, solution.scene
+    if not settings.find_star or not len(solution.knots) or settings.scene.shapes or settings.start or settings.support:
+        return None
+    brightest = int(solution.knots[:, FLUX].argmax())
+    if solution.knots[brightest, FLUX] * scene.image_flux < max(scene.star.fstar, _FAINTEST):
+        return None
+    solution = as_knot(problem, solution) if has_found_star(problem, solution) else solution
+    flux, east, north, diameter = solution.knots[brightest]
+    others = np.delete(solution.knots, brightest, axis=0) / [max(1 - flux, 1e-9), 1, 1, 1]
+    solution = problem.carried(replace(solution, knots=others), problem, (east, north))
+    return with_star(problem, solution, min(flux, 0.999), diameter)
+
+
+def is_resolved(problem: Problem, solution: Solution) -> bool:
+    return has_found_star(problem, solution) and solution.scene.star.udstar > _RESOLVED * problem.resolution
+
+
+def is_one_of_several(problem: Problem, solution: Solution) -> bool:
+    """Whether the source is a group of stars, which are best seen together in the image."""
+    points = solution.knots[:, FLUX].sum() > solution.smooth_flux
+    return has_found_star(problem, solution) and points and solution.scene.star.fstar < _OUTSHINES

@@ -1,0 +1,69 @@
+"""The survey: a first image on a wide, coarse frame, which finds the star, the knots, the source's size and the errors.
+
+It uses no random numbers, so that no seed can change what it chooses.
+"""
+
+from dataclasses import replace
+
+from ...physics.noise import Bars
+from . import knots, stars
+from .contest import Entry, annealed, fitted, posterior_of, ranked, relearned
+from .learning import Learned
+from .problem import Problem
+from .sketches import sketches
+from .solution import Solution
+
+_PASSES = 80
+_CONTENDING = 60.0  # how far below the best a solution's log evidence may be under floors, and it still go on
+_DETECTION = 5.0  # sigma of a knot that is worth a trial
+_COLOUR_NEEDED = 0.1  # log evidence for each point
+_ROUNDS = 4
+
+
+def survey(problem: Problem) -> tuple[list[Entry], Learned]:
+    """The solutions, best first, and the errors."""
+    wide, quoted = replace(problem, frame=knots.search_frame(problem)), Bars.quoted(problem.data)
+    solutions, soft = annealed(problem, sketches(problem, wide, quoted), quoted, (1, 0.3, 0.1), sift=True)
+    entries = ranked(problem, solutions, soft)
+    entries = [each for each in entries if each.evidence > entries[0].evidence - _CONTENDING]
+    learned, best, _ = relearned(entries[0], Learned(soft))
+    solutions = annealed(problem, [best, *(each.solution for each in entries[1:])], learned.bars, (0.03,))[0]
+    entries = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars)
+
+    for _ in range(_ROUNDS):
+        if not (trials := _other_knots(wide, entries[0], learned.bars)):
+            break
+        trials = fitted(problem, annealed(problem, trials, learned.bars, (0.2, 0.05))[0], learned.bars, _PASSES)
+        if (rival := ranked(problem, trials, learned.bars)[0]).evidence <= entries[0].evidence:
+            break
+        learned, best, changed = relearned(rival, learned)
+        if changed:
+            solutions = fitted(problem, [best, *(each.solution for each in entries)][:3], learned.bars, _PASSES)
+            entries = ranked(problem, solutions, learned.bars)
+        else:
+            entries = [rival, *entries]
+    return _with_stars_settled(problem, entries, learned.bars), learned
+
+
+def _with_stars_settled(problem: Problem, entries: list[Entry], bars: Bars) -> list[Entry]:
+    """A star that is resolved goes into the image. So does one of a group, unless its colour is needed for a fit."""
+    best = entries[0]
+    if (resolved := stars.is_resolved(problem, best.solution)) or stars.is_one_of_several(problem, best.solution):
+        other = ranked(problem, fitted(problem, [stars.as_knot(problem, best.solution)], bars, _PASSES), bars)[0]
+        if resolved or other.evidence > best.evidence - _COLOUR_NEEDED * len(problem.data):
+            entries = [other, *(each for each in entries if not stars.has_found_star(problem, each.solution))]
+    return sorted(
+        (each for each in entries if not stars.is_resolved(problem, each.solution)), key=lambda e: -e.evidence
+    )
+
+
+def _other_knots(wide: Problem, best: Entry, bars: Bars) -> list[Solution]:
+    """Trials with fewer knots than the best solution, with more, or with one of them as the star."""
+    posterior, solution = posterior_of(best, bars), best.solution
+    trials = [knots.without_needless(posterior) if len(solution.knots) else None]
+    trials.append(stars.promoted(best.linear.problem, solution))
+    if len(solution.knots) < knots.MOST_KNOTS:
+        new, sigmas = knots.in_residuals(wide, posterior)
+        trials.append(solution.with_knots(new[:1]) if len(new) and sigmas[0] > _DETECTION else None)
+        trials.append(knots.from_peaks(best.linear.problem, solution))
+    return [replace(trial, amplitude=solution.amplitude) for trial in trials if trial is not None]
