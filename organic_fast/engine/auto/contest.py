@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...physics.noise import Bars
+from ...physics.noise import Bars, Noise
 from ...prior.outlines import FORMULAS, START
 from .descent import descend
 from .laplace import Linear, Posterior
@@ -92,5 +92,5 @@ def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:
     else:
         new, posterior = learn(best.linear, learned)
         solution = replace(best.solution, amplitude=posterior.amplitude)
-    log.debug("errors: %s; %d suspects", "; ".join(map(str, new.levels)), len(new.distrusted))
+    log.debug("errors: %s; %d suspects", Noise(new.levels).lines(), len(new.distrusted))
     return new, solution, change(learned.bars, new.bars) > _REFIT

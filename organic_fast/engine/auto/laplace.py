@@ -121,6 +121,10 @@ class Weights:
     def diagonal(self) -> Tensor:
         return (1 - self.shared**2 / self.strength[self.blocks]) / self.own**2
 
+    def volume(self) -> float:
+        """Half the logarithm of the determinant of N."""
+        return float(self.own.log().sum() + self.strength.log().sum() / 2)
+
     def chi2(self, residuals: Tensor) -> float:
         return float(self.whitened(residuals[:, None]).square().sum())
 
@@ -191,7 +195,7 @@ class Posterior:
         )
         cost += 0 if solution.waves is None else (solution.waves**2).sum() / solution.amplitude**2
         gain = self._linear_evidence(self.amplitude) - self._linear_evidence(solution.amplitude)
-        return float(self._at(solution.amplitude)[2] - cost / 2 + gain)
+        return float(self._at(solution.amplitude)[2] - cost / 2 + gain - self.weights.volume())
 
     @property
     def root(self) -> Tensor:

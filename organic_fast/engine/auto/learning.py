@@ -19,10 +19,10 @@ from ...physics.observations import Observations
 from ...physics.units import Array, Indices
 from .laplace import Linear, Posterior, Test
 
-_SETTING = re.compile(r"\(.*\).*")  # PIONIER names itself after each night's wavelengths
+_SETTING = re.compile(r"\(.*\).*|_v\d+$")  # what tells one night's table of wavelengths from another's
 _COST = 7.0  # what a term must add to the logarithm of the likelihood
 _FALSE_ALARMS = 0.003  # the chance that any member of a clean set is called wild
-_SCALES = 2 ** (np.arange(-4, 41) / 4)  # of the bars, from a half to 1024
+_SCALES = 2 ** (np.arange(1, 41) / 4)  # of the bars, up to 1024. Bars are never made smaller.
 _SIZES = np.append(0, 2.0 ** (np.arange(-22, 2) / 2))  # of a floor or a shared error, from 0.0005 to 1.4
 _KNOWN_GAIN = 0.03  # how well the other data must predict a night, or a normalisation, for it to be corrected
 _LARGEST_GAIN = 0.7, 0.25  # of a night, and of a normalisation
@@ -208,7 +208,7 @@ class _Round:
     @staticmethod
     def _ladders(count: int, bars: Array | float) -> tuple[Array, Array]:
         """Variances of a shared error: in proportion to the bars, and of a fixed size."""
-        return np.append(0, _SCALES[::2])[:, None] ** 2 * np.full(count, bars) ** 2, _SIZES[:, None] ** 2 * np.ones(
+        return np.append(0, 0.42 * _SCALES[::2])[:, None] ** 2 * np.full(count, bars) ** 2, _SIZES[:, None] ** 2 * np.ones(
             count
         )
 
