@@ -147,7 +147,7 @@ def test_loss_curves_show_every_restart_and_stage(result):
 @pytest.mark.parametrize(("target", "shown"), [(TARGET, TARGET), ("$\\no{$\n\udcff", "$\\no{$ \ufffd")])
 def test_a_targets_name_is_shown_literally(target, shown, result):
     figure = replace(result, data=replace(result.data, provenance=replace(ORIGIN, target=target))).plot()
-    title = figure.axes[0].texts[0]
+    title = figure.axes[0].texts[1]
     assert (title.get_text(), title.get_parse_math()) == (f"{shown}: median", False)
     assert figure._repr_png_().startswith(b"\x89PNG")
 

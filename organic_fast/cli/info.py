@@ -29,9 +29,8 @@ def run(args: Namespace) -> None:
 
     print(data)
     if math.isfinite(data.resolution):
-        beam = fit_beam(data)
         rows = {
-            "Beam": f"{beam.major:.3g} x {beam.minor:.3g} mas, major axis {beam.pa:.0f} degrees east of north",
+            "Beam": str(fit_beam(data)),
             "Pixel size": f"{data.resolution / 4:.3g} to {data.resolution / 2:.3g} mas suggested",
             "Field": f"{data.largest_scale:.3g} to {2 * data.largest_scale:.3g} mas suggested",
         }

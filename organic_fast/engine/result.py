@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..physics.beam import Beam, fit_beam
 from ..physics.components import Component
+from ..physics.frame import Frame
 from ..physics.geometry import Geometry
 from ..physics.noise import Noise
 from ..physics.observables import OBSERVABLES
@@ -129,6 +132,25 @@ class Reconstruction:
     def best_image(self) -> NDArray[np.float32]:
         """The kept restart with the lowest total loss."""
         return self.cube[np.argmin(self.restarts.ftot[self.restarts.kept])]
+
+    @property
+    def kind(self) -> str:
+        """What `image` is, in a word."""
+        return "image" if self.ensemble else "median"
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(len(self.image), self.ps)
+
+    @cached_property
+    def beam(self) -> Beam:
+        return fit_beam(self.data)
+
+    @property
+    def knots(self) -> Array:
+        """(points, 4) the compact sources that were found and are drawn in the image, as in `Solution.knots`."""
+        drawn = self.ensemble and not self.ensemble.knots_apart
+        return self.ensemble.members[0].solution.knots if self.ensemble and drawn else np.empty((0, 4))
 
     @property
     def fdata(self) -> float:

@@ -29,6 +29,16 @@ class SkyImage(NamedTuple):
     ps: float | None  # mas; None if the header has no pixel size
 
 
+def offset_cards(shape: tuple[int, ...], ps: float, key: str = "") -> Cards:
+    """World coordinates in mas from the star. `key` is the letter of an alternative set."""
+    (row, column), cards = origin(*shape[-2:]), {}
+    for axis, kind, direction, reference, step in ((1, "X", "east", column, -ps), (2, "Y", "north", row, ps)):
+        what = f"{kind}OFFSET", f"offset toward the {direction}"
+        values = {"CTYPE": what, "CUNIT": "mas", "CRPIX": reference + 1.0, "CRVAL": 0.0, "CDELT": step}
+        cards |= {f"{name}{axis}{key}": value for name, value in values.items()}
+    return cards
+
+
 def image_hdu(
     array: ArrayLike, ps: float, cards: Cards | None = None, *, name: str | None = None
 ) -> fits.PrimaryHDU | fits.ImageHDU:
@@ -41,14 +51,7 @@ def image_hdu(
         raise InputError(f"An image or cube is real numbers on 2 or 3 axes, not {pixels.dtype} of {pixels.shape}.")
     pixels = pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
     hdu = fits.PrimaryHDU(pixels) if name is None else fits.ImageHDU(pixels, name=name)
-    row, column = origin(*pixels.shape[-2:])
-    for axis, kind, direction, reference, step in ((1, "X", "east", column, -ps), (2, "Y", "north", row, ps)):
-        hdu.header[f"CTYPE{axis}"] = f"{kind}OFFSET", f"offset toward the {direction}"
-        hdu.header[f"CUNIT{axis}"] = "mas"
-        hdu.header[f"CRPIX{axis}"] = reference + 1.0
-        hdu.header[f"CRVAL{axis}"] = 0.0
-        hdu.header[f"CDELT{axis}"] = step
-    for keyword, card in (cards or {}).items():
+    for keyword, card in {**offset_cards(pixels.shape, ps), **(cards or {})}.items():
         value, comment = card if isinstance(card, tuple) else (card, "")
         if isinstance(value, str):
             value = encode_text(value)

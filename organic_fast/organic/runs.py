@@ -1,12 +1,9 @@
 """The runs of one call to `image_reconstruction`: a folder for each grid point and bootstrap draw."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from matplotlib.figure import Figure
 
 from .. import plots
 from ..analysis.resampling import resample
@@ -18,7 +15,6 @@ from ..lists import combinations, label
 from ..machine import check_memory
 from ..physics.observations import Observations
 from ..physics.sparco import SPARCO, check_star
-from ..plots.losses import log_scale
 from .cube import PRODUCTS
 
 FOLDER = "img_rec"
@@ -55,19 +51,9 @@ def checked_runs(
 
 
 def save(result: Result, folder: Path, overwrite: bool, diagnostics: bool, log_v2: bool) -> None:
-    result.save(folder, overwrite=overwrite)
+    result.save(folder, overwrite=overwrite, log_v2=log_v2)
     if overwrite:
         with staged(folder, overwrite, PRODUCTS):
             pass  # what `Cube` made of the earlier run goes with it
     if diagnostics:
         plots.diagnostics(result, folder)
-    for name, figure in _log_v2_figures(result) if log_v2 else ():
-        plots.save_figure(figure, folder / f"{name}.png", overwrite=True)
-
-
-def _log_v2_figures(result: Result) -> Iterator[tuple[str, Figure]]:
-    data = result.data
-    for name, figure in plots.run_figures(result):
-        if name.endswith("_visibilities") and "v2" in data.used:
-            log_scale(figure.axes[0], np.concatenate([data.v2.value, data.split(result.fit.model)["v2"]]))
-            yield name, figure

@@ -1,4 +1,4 @@
-"""The beam as the paper defines it: twice the FWHM of a Gaussian fitted to the point spread function."""
+"""The beam: a Gaussian fitted to the point spread function."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from scipy.ndimage import label
 from scipy.optimize import least_squares
 
 from .observations import Observations
-from .units import MAS
+from .units import MAS, Array
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 _MAX_SAMPLES = 20_000  # more change the main lobe by less than a per cent
@@ -16,11 +16,25 @@ _MAX_SAMPLES = 20_000  # more change the main lobe by less than a per cent
 
 @dataclass(frozen=True)
 class Beam:
-    """Full axes in mas, and the major axis's position angle in degrees east of north."""
+    """The FWHM along each axis in mas, and the major axis's position angle in degrees east of north."""
 
     major: float
     minor: float
     pa: float
+
+    @property
+    def area(self) -> float:
+        """In square mas."""
+        return 2 * math.pi * self.major * self.minor / FWHM_PER_SIGMA**2
+
+    def transfer(self, u: Array, v: Array) -> Array:
+        """The share of a visibility that it passes, at frequencies in cycles per mas."""
+        sin, cos = math.sin(math.radians(self.pa)), math.cos(math.radians(self.pa))
+        squared = ((u * sin + v * cos) * self.major) ** 2 + ((u * cos - v * sin) * self.minor) ** 2
+        return np.exp(-2 * (math.pi / FWHM_PER_SIGMA) ** 2 * squared)
+
+    def __str__(self) -> str:
+        return f"{self.major:.3g} x {self.minor:.3g} mas FWHM, major axis {self.pa:.0f} degrees east of north"
 
 
 def fit_beam(data: Observations) -> Beam:
@@ -48,5 +62,5 @@ def fit_beam(data: Observations) -> Beam:
         bounds=([0.1, -3, 0.1], 3),
     )
     directions, sigma, _ = np.linalg.svd(to_sky @ np.linalg.inv(root(fit.x).T))
-    major, minor = 2 * FWHM_PER_SIGMA * sigma
+    major, minor = FWHM_PER_SIGMA * sigma
     return Beam(float(major), float(minor), math.degrees(math.atan2(*directions[:, 0])) % 180)

@@ -18,7 +18,12 @@ def to_mjd(text: str) -> float:
 
 
 def calendar_date(mjd: float) -> str:
-    return (_MJD_ZERO + timedelta(days=min(max(mjd, 0), 2e6))).date().isoformat()
+    return calendar_time(mjd)[:10]
+
+
+def calendar_time(mjd: float) -> str:
+    """In UTC, as FITS writes it."""
+    return (_MJD_ZERO + timedelta(days=min(max(mjd, 0), 2e6))).strftime("%Y-%m-%dT%H:%M:%S")
 
 
 def number_nights(mjd: Array, file: np.ndarray) -> Indices:

@@ -78,10 +78,18 @@ def night_table(data: "Observations") -> str:
     return "\n".join(lines)
 
 
+def _windows(wave: np.ndarray) -> np.ndarray:
+    return np.searchsorted(list(_BANDS.values())[:-1], wave)
+
+
+def band_names(wave: np.ndarray) -> list[str]:
+    return [list(_BANDS)[number] for number in np.unique(_windows(wave))]
+
+
 def band_table(data: "Observations") -> str:
     """A line for each atmospheric window that holds points that are fitted."""
     wave, band = data.column("wave"), data.column("band")
-    window = np.searchsorted(list(_BANDS.values())[:-1], wave)
+    window = _windows(wave)
     lines = [f"{'Band':12}{'Micron':>22}{'Points':>10}  lambda / delta lambda"]
     for number in np.unique(window):
         inside = window == number

@@ -1,11 +1,14 @@
 """Figures laid out by hand in inches, since a layout engine draws everything twice, and saving them."""
 
 import io
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -50,7 +53,8 @@ def panel(figure: Figure, box: Box, **options: Any) -> Axes:
 
 def colour_bar(figure: Figure, beside: Box, colours: ScalarMappable, label: str) -> None:
     bar = panel(figure, Box(beside.left + beside.width + 0.1, beside.bottom, 0.14, beside.height))
-    figure.colorbar(colours, cax=bar, label=label).ax.ticklabel_format(axis="y", useOffset=False)
+    ticks = {PowerNorm: [0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]}.get(type(colours.norm))
+    figure.colorbar(colours, cax=bar, label=label, ticks=ticks, format="{x:g}").minorticks_off()
 
 
 def printable(text: str, limit: int) -> str:
@@ -72,6 +76,17 @@ def save_figure(figure: Figure, path: PathLike, overwrite: bool = False) -> None
     check_choice(f"The suffix of {path}", suffix, (".png", ".pdf", ".svg", ".eps"))
     with atomic(path, overwrite=overwrite) as partial:
         _write(figure, partial, suffix[1:])
+
+
+def save_pictures(figures: Iterable[tuple[str, Figure]], folder: Path) -> None:
+    """As PNG files in an empty folder. A figure that comes again at once under another name is drawn only once."""
+    last: tuple[Figure, Path] | None = None
+    for name, figure in figures:
+        if last and last[0] is figure:
+            shutil.copyfile(last[1], folder / f"{name}.png")
+        else:
+            _write(figure, folder / f"{name}.png", "png")
+        last = figure, folder / f"{name}.png"
 
 
 def _write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:

@@ -8,10 +8,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from ..engine.result import KEPT, NOT_FINITE, STRAY, Reconstruction
+from ..engine.result import KEPT, NOT_FINITE, OUTRANKED, RIVAL, STRAY, Reconstruction
 from .canvas import Box, caption, new_figure, panel
 
-STATUS_COLOURS = {KEPT: "#0072b2", STRAY: "#e69f00", NOT_FINITE: "#cc3311"}
+STATUS_COLOURS = {KEPT: "#0072b2", RIVAL: "#009e73", OUTRANKED: "#999999", STRAY: "#e69f00", NOT_FINITE: "#cc3311"}
 _LABELS = ("fdata (reduced χ²)", "frgl")
 _MAX_VERTICES = 100_000
 
@@ -28,6 +28,11 @@ def log_scale(axes: Axes, values: np.ndarray) -> None:
     axes.yaxis.set_major_formatter("{x:g}")
 
 
+def _label(result: Reconstruction, term: int) -> str:
+    """The "auto" recipe minimises chi2 under the errors that it learned, with the prior's penalty added."""
+    return "χ² and prior penalty, per point" if result.ensemble else _LABELS[term]
+
+
 def step_panels(figure: Figure, box: Box, result: Reconstruction) -> list[Axes]:
     """Empty panels with the stages marked: one for fdata, and one for frgl if it had any weight."""
     restarts = result.restarts
@@ -38,7 +43,7 @@ def step_panels(figure: Figure, box: Box, result: Reconstruction) -> list[Axes]:
     ends = np.cumsum([stage["steps"] for stage in result.settings.stages])
     panels = []
     for term, place in enumerate(boxes):
-        axes = panel(figure, place, xlim=(0, max(restarts.losses.shape[1] - 1, 1)), ylabel=_LABELS[term])
+        axes = panel(figure, place, xlim=(0, max(restarts.losses.shape[1] - 1, 1)), ylabel=_label(result, term))
         log_scale(axes, restarts.losses[np.array(restarts.status) != NOT_FINITE, :, term])
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=(1, 2, 5, 10), integer=True))
         axes.tick_params(labelbottom=place is boxes[-1])
@@ -64,7 +69,7 @@ def loss_figure(result: Reconstruction, title: str) -> Figure:
     figure, restarts = new_figure(9.0, 4.3), result.restarts
     status = np.array(restarts.status)
     panels = step_panels(figure, Box(0.95, 0.58, 4.7, 3.4), result)
-    final = panel(figure, Box(6.55, 0.58, 2.25, 3.4), xlabel="Restart", ylabel=f"Final {_LABELS[0]}")
+    final = panel(figure, Box(6.55, 0.58, 2.25, 3.4), xlabel="Restart", ylabel="Final reduced χ², quoted errors")
     final.set_xlim(-0.5 - 0.03 * len(status), 1.03 * len(status) - 0.5)
     final.xaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10), integer=True, min_n_ticks=1))
     log_scale(final, np.append(restarts.fdata[status != NOT_FINITE], result.fdata))
@@ -73,7 +78,7 @@ def loss_figure(result: Reconstruction, title: str) -> Figure:
         if len(rows):
             draw_curves(panels, restarts.losses[rows], colour)
             final.plot(rows, restarts.fdata[rows], "o", color=colour, markersize=3.5, label=f"{len(rows)} {name}")
-    final.axhline(result.fdata, color="black", linewidth=0.8, label="median image")
+    final.axhline(result.fdata, color="black", linewidth=0.8, label="image delivered")
     panels[0].legend(*final.get_legend_handles_labels(), loc="upper right", fontsize=8)
     caption(panels[0], title)
     return figure

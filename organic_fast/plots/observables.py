@@ -12,15 +12,17 @@ from ..physics.observables import OBSERVABLES, Observable
 from ..physics.observations import Observations
 from ..physics.units import Array
 from .canvas import Box, caption, panel
+from .losses import log_scale
 from .points import WAVELENGTH, choose, draw_points
 
 _RESIDUAL = "Residual (\N{GREEK SMALL LETTER SIGMA})"
 _RESIDUAL_SHARE = 0.26  # of the height
+_RESOLVED = 0.25, 0.02  # V2 gets a logarithmic axis if this share of the model is below this
 _AXIS_LABELS = {"v2": "V²", "cp": "Closure phase"}
 
 
 def observable_panels(
-    figure: Figure, box: Box, name: str, data: Observations, fit: Fit, colours: ScalarMappable
+    figure: Figure, box: Box, name: str, data: Observations, fit: Fit, colours: ScalarMappable, log_v2: bool | None
 ) -> Axes:
     """The data and the model above their residuals. Returns the upper panel."""
     kind = OBSERVABLES[name]
@@ -37,6 +39,10 @@ def observable_panels(
         value, model, miss = (np.angle(np.exp(1j * angle), deg=True) for angle in (value, model, miss))
         error, reach = np.degrees(error), 1.1 * max(abs(value).max(), abs(model).max(), 1)
         upper.set_ylim(-reach, reach)
+    elif name == "v2" and (np.mean(model < _RESOLVED[1]) > _RESOLVED[0] if log_v2 is None else log_v2):
+        # The model dips without end at a null, and data below their own error bars say nothing of how far.
+        low = np.percentile(np.maximum(model, error), 1) / 3
+        log_scale(upper, np.array([low, min(max(value.max(), model.max(), 10 * low), 1.2 + 10 * low)]))
     else:
         # Noisy data reach far outside what is possible, and would flatten the rest.
         scale = 1 if kind.normalised and _absolute(points) and not points.correlated.any() else model.max()
@@ -92,8 +98,7 @@ def _compare(
     wave: Array,
     colours: ScalarMappable,
 ) -> None:
-    low, high = upper.get_ylim()
-    upper.set_ylim(low, high + 0.11 * (high - low))  # room for the legend
+    upper.set_ylim(top=upper.transData.inverted().transform(upper.transAxes.transform((0, 1.11)))[1])  # for the legend
     draw_points(upper, x, value, wave, colours, error)
     size = 1.6 if len(model) < 2000 else 1.0
     upper.plot(x, model, "o", color="black", markersize=size, markeredgewidth=0, zorder=4, label="model")

@@ -13,8 +13,8 @@ from ..engine.result import Reconstruction
 from ..errors import checks_flags
 from ..files import PathLike
 from ..io.results.folder import DIAGNOSTICS, staged
-from ..physics.beam import fit_beam
 from ..physics.scene import Scene
+from ..view import View
 from .canvas import PNG, Box, caption, new_figure
 from .image import draw_image, image_figure, visible_radius
 from .losses import STATUS_COLOURS, draw_curves, step_panels
@@ -58,9 +58,9 @@ class _Backdrop:
 
 
 def _images(result: Reconstruction, folder: Path) -> None:
-    restarts, beam = result.restarts, fit_beam(result.data)
+    restarts, beam = result.restarts, result.beam
     radius = visible_radius(result.cube, result.ps, beam, result.fit.scene)
-    figure, axes = image_figure(result.image, result.ps, beam, Scene.of(None), radius)
+    figure, axes = image_figure(result.image, result.ps, beam, Scene.of(None), View(zoom=radius))
     backdrop = _Backdrop(figure)
     for row, image in zip(restarts.kept, result.cube, strict=True):
         with backdrop.frame(folder / f"image_restart{row}.png"):

@@ -26,7 +26,7 @@ ARRAYS = [
     *COORDINATES,
 ]
 IMAGES = ("median_image", "best_image")
-DATA = {"cube.fits", *(name + end for name in IMAGES for end in (".fits", *(f"{array}.npy" for array in ARRAYS)))}
+DATA = {"cube.fits", "convolved_image.fits", "model.oifits", *(name + end for name in IMAGES for end in (".fits", *(f"{array}.npy" for array in ARRAYS)))}
 PLOTS = {
     "uv_plane.png",
     "lossevol.png",
@@ -89,7 +89,7 @@ def test_overwrite_leaves_nothing_of_the_earlier_run(result, earlier):
 
 def test_a_full_disk_leaves_the_earlier_result(result, earlier, monkeypatch):
     before = contents(earlier)
-    monkeypatch.setattr(plots, "save_figure", fail(OSError(errno.ENOSPC, "No space left on device")))
+    monkeypatch.setattr(plots.canvas, "save_pictures", fail(OSError(errno.ENOSPC, "No space left on device")))
     with pytest.raises(OSError, match="No space"):
         result.save(earlier, overwrite=True)
     assert contents(earlier) == before

@@ -89,8 +89,9 @@ def test_load_gives_back_everything(options, tmp_path):
 def test_a_loaded_result_saves_to_the_same_bytes(saved):
     load(saved).save(saved / "again", plots=False)
     copies = list((saved / "again").iterdir())
-    assert len(copies) == 39
-    assert all(path.read_bytes() == (saved / path.name).read_bytes() for path in copies)
+    assert len(copies) == 41
+    differing = {path.name for path in copies if path.read_bytes() != (saved / path.name).read_bytes()}
+    assert differing <= {"model.oifits"}  # OIFITS requires the time of writing
 
 
 @pytest.mark.parametrize("low", [False, True])
@@ -113,7 +114,7 @@ def test_headers_say_how_the_image_was_made(name, result, saved):
     assert [decode_text(header[key]) for key in ("OBJECT", "NOTE1", "NOTE2")] == [TARGET, *result.notes]
     assert "torch 2.11.0+cpu" in header["VERSIONS"]
     assert json.loads(header["STAGE2"])["steps"] == 6
-    assert header["BEAMMAJ"] == pytest.approx(fit_beam(result.data).major)
+    assert header["BEAMMAJ"] == pytest.approx(2 * fit_beam(result.data).major)
 
 
 def test_the_cube_has_upstreams_keys_and_values(saved, shared):

@@ -109,5 +109,5 @@ def test_beam_of_a_gaussian_coverage():
     sin, cos = np.sin(np.radians(30)), np.cos(np.radians(30))
     uv = np.stack([along * sin + across * cos, along * cos - across * sin], axis=1) / MAS
     beam = fit_beam(of.Observations(of.Measurements.of(np.ones(len(uv)), 0.1, uv, 1.6e-6)))
-    twice_fwhm = 2 * 2.3548 / (2 * np.pi * np.array([0.05, 0.1]))
-    assert (beam.major, beam.minor, beam.pa) == pytest.approx((*twice_fwhm, 30), rel=0.03)  # sampling noise
+    fwhm = 2.3548 / (2 * np.pi * np.array([0.05, 0.1]))
+    assert (beam.major, beam.minor, beam.pa) == pytest.approx((*fwhm, 30), rel=0.03)  # sampling noise

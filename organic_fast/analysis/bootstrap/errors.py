@@ -12,7 +12,7 @@ from scipy import fft, special
 from ...engine.combine import Cube
 from ...engine.result import Reconstruction
 from ...errors import InputError, check_number, check_positive
-from ...physics.beam import FWHM_PER_SIGMA, Beam, fit_beam
+from ...physics.beam import Beam
 from ...physics.sparco import PARAMETERS
 from ...physics.units import Array, Indices, sky_offsets
 from ..resampling import NOISE
@@ -59,9 +59,9 @@ class Uncertainties:
         """(draws, 13), in the order of `SPARCO.values`."""
         return self.values[:, : len(PARAMETERS)]
 
-    @cached_property
+    @property
     def beam(self) -> Beam:
-        return fit_beam(self.result.data)
+        return self.result.beam
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -109,14 +109,11 @@ class Uncertainties:
         """Convolved with a sum of Gaussians of the dirty beam's shape: {size relative to it: weight}."""
         n, beam = len(self.image), self.beam
         north, east = fft.fftfreq(n, self.ps)[:, None], -fft.rfftfreq(n, self.ps)
-        sin, cos = np.sin(np.radians(beam.pa)), np.cos(np.radians(beam.pa))
-        squared = ((east * sin + north * cos) * beam.major) ** 2 + ((east * cos - north * sin) * beam.minor) ** 2
-        exponent = -2 * (np.pi / (2 * FWHM_PER_SIGMA)) ** 2 * squared
-        transfer = sum(weight * np.exp(exponent * size**2) for size, weight in widths.items())
+        transfer = sum(weight * beam.transfer(east * size, north * size) for size, weight in widths.items())
         return fft.irfft2(fft.rfft2(np.asarray(images, dtype=np.float64)) * transfer, (n, n))
 
     def smoothed(self, image: ArrayLike) -> Array:
-        """An image seen through a Gaussian with the dirty beam's FWHM, which is half of `beam`."""
+        """An image seen through `beam`."""
         return self._filtered(image, {1: 1})
 
     def excess(self, image: ArrayLike) -> Array:

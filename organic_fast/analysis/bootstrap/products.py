@@ -30,7 +30,7 @@ def last_draw(folder: Path) -> int:
 def write_maps(errors: Uncertainties, folder: Path) -> None:
     result = errors.result
     cards = {
-        **run_cards(result.data, result.fit.scene, result.settings, errors.beam, result.notes + errors.notes),
+        **run_cards(result, result.fit.scene, errors.notes),
         **fit_cards(result.fit),
         "NBOOT": (len(errors.cube), "finite bootstrap draws"),
         "RESAMPLE": (errors.resample, "what was varied from draw to draw"),
@@ -48,7 +48,8 @@ def write_maps(errors: Uncertainties, folder: Path) -> None:
         "cube": (errors.cube, "the draws"),
     }
     for name, (array, meaning) in maps.items():
-        hdus = fits.HDUList([image_hdu(array, errors.ps, {**cards, "QUANTITY": meaning})])
+        unit = {"BUNIT": ("", "in sigma")} if name in ("significance", "contrast", "asymmetry") else {}
+        hdus = fits.HDUList([image_hdu(array, errors.ps, {**cards, **unit, "QUANTITY": meaning})])
         if name == "cube":
             hdus.append(
                 table_hdu("DRAWS", {"draw": errors.number, "fdata": errors.fdata, **value_columns(errors.values)})

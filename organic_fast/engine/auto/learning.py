@@ -208,9 +208,9 @@ class _Round:
     @staticmethod
     def _ladders(count: int, bars: Array | float) -> tuple[Array, Array]:
         """Variances of a shared error: in proportion to the bars, and of a fixed size."""
-        return np.append(0, 0.42 * _SCALES[::2])[:, None] ** 2 * np.full(count, bars) ** 2, _SIZES[:, None] ** 2 * np.ones(
-            count
-        )
+        return np.append(0, 0.42 * _SCALES[::2])[:, None] ** 2 * np.full(count, bars) ** 2, _SIZES[
+            :, None
+        ] ** 2 * np.ones(count)
 
     def _own(self, points: Indices) -> tuple[float, float, float]:
         """Set the points' own errors, and return their scale, floor and relative floor."""

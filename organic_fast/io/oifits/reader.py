@@ -18,7 +18,7 @@ from ...physics.units import Mask
 from ..fitsfile import open_fits, parsing
 from ..sources import Source, find_files
 from .selection import Selection, select
-from .standard import CP, KINDS, V2
+from .standard import CP, KINDS, MODEL_KEY, V2
 from .table import Table
 from .tables import read_tables
 
@@ -33,7 +33,8 @@ def read_oifits(source: Source, target: Names = None, insname: Names = None, wav
     list of them. Points come in the order of file, table, row and channel.
     """
     wavelength_ranges(wavelength)
-    by_file = {path: _read_file(path, named) for path, named in find_files(source).items()}
+    files = find_files(source)
+    by_file = {path: _read_file(path, named, alone=named and len(files) == 1) for path, named in files.items()}
     tables = [table for found in by_file.values() for table in found]
     if unused := [str(path) for path, found in by_file.items() if not found]:
         listing = ", ".join(unused[:5]) + (f" and {len(unused) - 5} more" if len(unused) > 5 else "")
@@ -60,10 +61,13 @@ def gather(tables: Sequence[Table], selection: Selection) -> Observations:
     return Observations(provenance=selection.provenance, **points)
 
 
-def _read_file(path: Path, named: bool) -> list[Table]:
+def _read_file(path: Path, named: bool, alone: bool) -> list[Table]:
+    """A result's model is no data, so it is read only if it is the one file that was named."""
     with open_oifits(path) as hdus:
         with parsing(path):
             is_oifits = any(hdu.name.upper().startswith("OI_") for hdu in hdus)
+            if hdus[0].header.get(MODEL_KEY) is True and not alone:
+                return []
         if named and not is_oifits:
             raise InputError(f"{path} is not OIFITS: it is a FITS file with no OI_ tables.")
         return read_tables(hdus, str(path))

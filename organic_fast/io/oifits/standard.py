@@ -41,4 +41,5 @@ NO_NAME = "UNKNOWN"
 NO_DATE = "2000-01-01"
 TRUE_BAND = "NS_EFF_BAND"  # a column beside an EFF_BAND that is a placeholder
 DATED_KEY = "NS_DATED"
+MODEL_KEY = "NS_MODEL"  # true in the primary header of a result's model
 FLUX_ORDER_KEY = "NS_ORDER"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from .standard import (
     FLUX,
     FLUX_ORDER_KEY,
     KINDS,
+    MODEL_KEY,
     NO_DATE,
     NO_NAME,
     PROGRAM,
@@ -60,6 +62,13 @@ def write_oifits(data: Observations, path: PathLike, overwrite: bool = False) ->
     check_wavelength(max(points.wave.max() for points in data.held.values()))
     with atomic(path, overwrite=overwrite) as partial:
         _hdus(data).writeto(partial)
+
+
+def write_model(model: Observations, path: Path) -> None:
+    """Marked as a model, so that it is not taken for data when a whole folder is read."""
+    hdus = _hdus(model)
+    hdus[0].header[MODEL_KEY] = True, "values of a model, errors of the data"
+    hdus.writeto(path)
 
 
 def _hdus(data: Observations) -> fits.HDUList:

@@ -12,13 +12,14 @@ from ...errors import InputError, checks_flags
 from ...files import PathLike, as_path, refuse_existing, scratch, writing
 from ...physics.observables import OBSERVABLES
 
-CUBE = "cube.fits"
+CUBE, MODEL = "cube.fits", "model.oifits"
 DIAGNOSTICS = re.compile(r"(image|lossevol)_restart\d+\.png")
 UPSTREAMS = {"v2": "visibilities", "cp": "closure_phases"}
 STEMS = {name: name for name in OBSERVABLES} | UPSTREAMS  # of each observable's files
 LOSS_STEMS = STEMS | {"v2": "visibility", "cp": "closure_phase"}
 OUTPUTS = re.compile(
     rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
+    | convolved_image\.fits | model\.oifits | mode\d+\.fits | modes\.png
     | (median|best)_image (
         \.fits | \.png | _({"|".join(LOSS_STEMS.values())})_loss\.npy
         | _({"|".join(STEMS.values())}) (\.png | (_observed(_err)? | _(wave|[uv][123]?coord)_observed)?\.npy)

@@ -3,34 +3,57 @@
 import json
 from collections.abc import Sequence
 
-from ...engine.result import Fit, Record
-from ...physics.beam import Beam
+from ...engine.result import Fit, Reconstruction, Record
 from ...physics.catalogue import describe
+from ...physics.noise import Noise
 from ...physics.observables import OBSERVABLES
 from ...physics.observations import Observations
 from ...physics.scene import Scene
 from ...physics.sparco import SPARCO
 from ..images import Cards
 from .folder import UPSTREAMS
+from .sky import PER_PIXEL, beam_cards, celestial_cards, coverage_cards
 from .tables import plain
 
 FORMAT = 2
 FORMAT_KEY = "OFFORMAT"
 
 
-def run_cards(data: Observations, scene: Scene, settings: Record, beam: Beam, notes: Sequence[str] = ()) -> Cards:
-    """What every FITS file of a run carries, for `image_hdu`."""
+def run_cards(result: Reconstruction, scene: Scene, more_notes: Sequence[str] = ()) -> Cards:
+    """What every FITS file of a run carries, for `image_hdu`. `scene` has the stars of the file's own image."""
+    data = result.data
     return {
         FORMAT_KEY: (FORMAT, "organic_fast result format"),
         "LONGSTRN": ("OGIP 1.0", "long strings go on in CONTINUE cards"),
         **_data_cards(data),
-        "BEAMMAJ": (beam.major, "[mas] twice the FWHM of the dirty beam"),
-        "BEAMMIN": (beam.minor, "[mas] the same along the minor axis"),
-        "BEAMPA": (beam.pa, "[deg] major axis, east of north"),
+        **PER_PIXEL,
+        **celestial_cards(data, len(result.image), result.ps),
+        **coverage_cards(data),
+        **beam_cards(result.beam),
         **_sparco_cards(scene.star),
         **_component_cards(scene),
-        **_settings_cards(settings),
-        **{f"NOTE{number}": note for number, note in enumerate(notes, 1)},
+        **_settings_cards(result.settings),
+        "NKEPT": (len(result.cube), "restarts kept: the planes of cube.fits"),
+        "NMODES": (len(result.modes), "other images that the data allow"),
+        **_numbered("CHOICE", [f"{name} = {each.value}. {each.reason}" for name, each in result.choices.items()]),
+        **_noise_cards(result.noise),
+        **_numbered("NOTE", [*result.notes, *more_notes]),
+    }
+
+
+def _numbered(key: str, texts: Sequence[str]) -> Cards:
+    """As many as a key of eight characters can count."""
+    return {f"{key}{number}": text for number, text in enumerate(texts[: 10 ** (8 - len(key)) - 1], 1)}
+
+
+def _noise_cards(noise: Noise) -> Cards:
+    if not noise.levels:
+        return {"NOISE": ("quoted", "the errors that the fit assumed")}
+    return {
+        "NOISE": ("learned", "the errors that the fit assumed"),
+        "X2NOISE": (noise.chi2, "reduced chi2 under the learned errors"),
+        "NSUSPECT": (len(noise.distrusted), "nights, rows and points distrusted"),
+        **_numbered("NOISE", list(map(str, noise.levels))),
     }
 
 

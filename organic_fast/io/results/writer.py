@@ -1,17 +1,21 @@
 """Saving a result."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
 
-from ...engine.result import Reconstruction
-from ...physics.beam import fit_beam
-from ..images import Cards, image_hdu
+from ...engine.result import Fit, Reconstruction
+from ...physics.convolution import Convolution
+from ...physics.observations import Observations
+from ..images import Cards, image_hdu, offset_cards
+from ..oifits.writer import write_model
 from .arrays import fit_arrays
 from .cube import cube_hdus
-from .folder import CUBE
+from .folder import CUBE, MODEL
 from .header import fit_cards, run_cards
+from .sky import celestial_cards
 
 
 def write_checked(hdus: fits.HDUList, path: Path) -> None:
@@ -23,16 +27,46 @@ def write_checked(hdus: fits.HDUList, path: Path) -> None:
 
 def write_result(result: Reconstruction, folder: Path) -> None:
     """The FITS files and the arrays."""
-    beam = fit_beam(result.data)
-    kept = {"NKEPT": (len(result.cube), "restarts kept: the planes of cube.fits")}
-    cards: dict[str, Cards] = {}
-    for name, image, fit in (
-        ("median_image", result.image, result.fit),
-        ("best_image", result.best_image, result.best_fit),
+
+    def write(name: str, image: np.ndarray, fit: Fit, meaning: str, more: Cards) -> None:
+        cards = {"QUANTITY": meaning, **fit_cards(fit), **run_cards(result, fit.scene), **more}
+        write_checked(fits.HDUList([image_hdu(image, result.ps, cards)]), folder / f"{name}.fits")
+
+    combined = "the solutions kept, averaged by their evidence" if result.ensemble else "the median of the restarts"
+    for name, image, fit, meaning in (
+        ("median_image", result.image, result.fit, combined),
+        ("best_image", result.best_image, result.best_fit, "the restart kept that has the lowest FTOT"),
     ):
-        cards[name] = {**kept, **run_cards(result.data, fit.scene, result.settings, beam, result.notes)}
-        hdu = image_hdu(image, result.ps, {**fit_cards(fit), **cards[name]})
-        write_checked(fits.HDUList([hdu]), folder / f"{name}.fits")
+        write(name, image, fit, meaning, {})
         for suffix, array in fit_arrays(result.data, fit).items():
             np.save(folder / f"{name}_{suffix}.npy", array)
-    write_checked(cube_hdus(result, cards["median_image"]), folder / CUBE)
+    for number, mode in enumerate(result.modes, 1):
+        own = {
+            "WEIGHT": (mode.weight, "its share of the evidence"),
+            "DIFFER": (mode.difference, "share of its flux that lies elsewhere"),
+            "OUTLINE": (mode.prior, "the prior that it came from"),
+        }
+        write(f"mode{number}", mode.image, mode.fit, "another image that the data allow", own)
+    write("convolved_image", _per_beam(result), result.fit, "the image, convolved with the beam", _as_radio(result))
+    write_model(_model(result), folder / MODEL)
+    write_checked(cube_hdus(result, run_cards(result, result.fit.scene)), folder / CUBE)
+
+
+def _per_beam(result: Reconstruction) -> np.ndarray:
+    convolved = Convolution(result.beam, result.frame, result.frame)(result.image).clip(0)
+    return convolved * result.beam.area / result.ps**2
+
+
+def _as_radio(result: Reconstruction) -> Cards:
+    """CASA and its like read only the first world coordinates, so here the celestial ones and the offsets swap."""
+    celestial = celestial_cards(result.data, len(result.image), result.ps, key="")
+    offsets = offset_cards(result.image.shape, result.ps, key="A") if celestial else {}
+    return {"BUNIT": ("beam-1", "share of the flux of the image"), **celestial, **offsets}
+
+
+def _model(result: Reconstruction) -> Observations:
+    """The points that were fitted, with the model's values and the data's error bars."""
+    data = result.data
+    points = {name: getattr(data, name)[:0] for name in data.held}
+    points |= {name: replace(data.used[name], value=model) for name, model in data.split(result.fit.model).items()}
+    return replace(data, **points)  # type: ignore[arg-type]
