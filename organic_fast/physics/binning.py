@@ -6,6 +6,7 @@ of one file and instrument share, so that a triangle's baselines stay those of t
 bias nothing.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -25,17 +26,20 @@ _SIGNIFICANT = 3.0  # sigma by which the scatter must differ from the error bars
 _SIMILAR_WIDTH = 0.3  # a bin keeps its own wavelength if its width is further than this from the usual one
 
 
-def bin_channels(data: "Observations", resolution: float, errors: str) -> "Observations":
+def bin_channels(data: "Observations", resolution: float, errors: str, kept: Sequence[float] = ()) -> "Observations":
+    """The channels at the rising wavelengths in `kept` stay as they are, and no bin reaches across one."""
     resolution = check_number("resolution (lambda / delta lambda)", resolution, 1, 1e7)
     check_choice("errors", errors, ERRORS)
     held = data.held
     bluest = np.full(max(points.instrument.max() for points in held.values()) + 2, np.inf)  # the last is UNKNOWN's
     for points in held.values():
         np.minimum.at(bluest, points.instrument, points.wave)
-    bins = {
-        name: _Bins(points, (resolution * np.log(points.wave / bluest[points.instrument])).astype(np.int64))
-        for name, points in held.items()
-    }
+
+    def cells(points: Measurements) -> Indices:
+        even = (resolution * np.log(points.wave / bluest[points.instrument])).astype(np.int64)
+        return even + np.searchsorted(kept, points.wave, "left") + np.searchsorted(kept, points.wave, "right")
+
+    bins = {name: _Bins(points, cells(points)) for name, points in held.items()}
     binned = {
         name: part.averaged(wave, band, OBSERVABLES[name].is_phase, errors == "scatter")
         for (name, part), (wave, band) in zip(bins.items(), _shared_channels(list(bins.values())), strict=True)

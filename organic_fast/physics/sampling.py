@@ -1,6 +1,6 @@
 """The distinct spatial frequencies behind a data set: closure triangles mostly reuse the V2 baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -57,7 +57,8 @@ class Sampling:
         return self.sign["cp"]
 
 
-def merge_samples(used: Mapping[str, Measurements]) -> Sampling:
+def merge_samples(used: Mapping[str, Measurements], breaks: Sequence[float] = ()) -> Sampling:
+    """Samples on different sides of any of the dates in `breaks` stay apart."""
     legs = [(OBSERVABLES[name], points, leg) for name, points in used.items() for leg in points.legs(OBSERVABLES[name])]
     uv = np.concatenate([leg for _, _, leg in legs])
     wave, band = (np.concatenate([getattr(points, name) for _, points, _ in legs]) for name in ("wave", "band"))
@@ -66,8 +67,9 @@ def merge_samples(used: Mapping[str, Measurements]) -> Sampling:
     sign = np.where((u < 0) | ((u == 0) & (v < 0)), -1, 1)
     cell = np.where(normalised, sign * (u * 2**32 + v), -1)
 
-    order = np.lexsort((wave, cell))
-    differs = [np.diff(column[order]) != 0 for column in (cell, wave, band)]
+    epoch = [np.searchsorted(breaks, np.concatenate([points.mjd for _, points, _ in legs]))] if len(breaks) else []
+    order = np.lexsort((wave, cell, *epoch))
+    differs = [np.diff(column[order]) != 0 for column in (cell, wave, band, *epoch)]
     is_new = np.concatenate([[True], np.logical_or.reduce(differs)])
     # Samples are numbered in order of first use, so the points of a file walk through them nearly in sequence.
     first_use = order[is_new]

@@ -48,7 +48,7 @@ def select(
         waves = wavelength_ranges(wavelength)
         tests[OTHER_WAVELENGTHS] = lambda points, _: within(points.wave, waves)
     if mjd is not None:
-        dates = _ranges("mjd", "as modified Julian or ISO dates", mjd, _date)
+        dates = _ranges("mjd", "as modified Julian or ISO dates", mjd, date_of)
         _require(data, "dates", lambda points: np.isfinite(points.mjd))
         tests["with no date"] = lambda points, _: np.isfinite(points.mjd)
         tests["outside the dates"] = lambda points, _: within(points.mjd, dates)
@@ -163,7 +163,7 @@ def _widened(bounds: Bounds) -> Bounds:
     return [(low * (1 - _ROUNDING), high * (1 + _ROUNDING)) for low, high in bounds]
 
 
-def _date(end: object, is_upper: bool) -> float:
+def date_of(end: object, is_upper: bool) -> float:
     """A calendar date with no time stands for the whole of that day."""
     if not isinstance(end, str):
         if (mjd := check_number("mjd", end)) > 2.4e6:

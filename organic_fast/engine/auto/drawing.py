@@ -37,15 +37,21 @@ def with_components(solution: Solution, which: np.ndarray) -> Solution:
 
 def drawn(problem: Problem, solution: Solution, frame: Frame, origin: tuple[float, float] = (0, 0)) -> Array:
     """The whole image, summing to 1, with the point `origin` of the solution at the frame's origin."""
-    image = problem.image(solution).numpy()
+    return with_knots_drawn(problem, problem.image(solution).numpy(), solution.knots, frame, origin)
+
+
+def with_knots_drawn(
+    problem: Problem, image: Array, knots: Array, frame: Frame, origin: tuple[float, float] = (0, 0)
+) -> Array:
+    """The same, for a smooth image on the problem's frame."""
     if frame != problem.frame or any(origin):
         columns, rows = (
             _interpolation(old.numpy(), new.numpy() + shift)
             for old, new, shift in zip(problem.frame.axes, frame.axes, origin, strict=True)
         )
         image = (rows @ image @ columns.T).clip(0) * problem.allows(*frame.axes).numpy()
-    image = image * (max(solution.smooth_flux, 0) / max(image.sum(), 1e-300))
-    for knot in solution.knots - [0, *origin, 0]:
+    image = image * (max(1 - knots[:, FLUX].sum(), 0) / max(image.sum(), 1e-300))
+    for knot in knots - [0, *origin, 0]:
         _add_knot(image, frame, *knot)
     return image / image.sum()
 

@@ -28,6 +28,24 @@ _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
 _AMPLITUDES = 0.05 * 1.5 ** np.arange(13)  # from 0.05 to 6.5
 
 
+def cell_size(problem: Problem, image: Tensor) -> int:
+    """Pixels across a cell. A source of few resolution elements can afford smaller cells."""
+    across = problem.resolution / problem.frame.ps
+    fine, coarse = (max(1, round(size * across)) for size in _CELLS)
+    bright = int((image > _BRIGHT * image.max()).sum())
+    return fine if bright < _MOST_CELLS * fine**2 else coarse
+
+
+def point_visibilities(problem: Problem, places: Tensor) -> Tensor:
+    """(2, count) offsets east and north -> (2, samples, count) real and imaginary parts."""
+    sampling = problem.data.sampling
+    phase = torch.from_numpy(-2 * math.pi * MAS * sampling.uv).float() @ places.float()
+    parts = torch.stack([phase.cos(), phase.sin()])
+    if problem.geometry.smearing and 30 * sampling.widest_channel * MAS * problem.resolution > 0.05:
+        parts *= phase.mul_(torch.from_numpy(sampling.band / sampling.wave / (2 * math.pi)).float()[:, None]).sinc_()
+    return parts
+
+
 class Linear:
     def __init__(self, problem: Problem, solution: Solution, with_field: bool = True) -> None:
         self.problem, self.unknowns = problem, Unknowns(problem, solution)
@@ -56,17 +74,10 @@ class Linear:
         lifted = (slopes - slopes.amin(dim=(1, 2), keepdim=True) + 1e-9) * self.image.float()
         return lifted.sum(dim=(1, 2))[:, None, None] * (self.problem.transform(lifted) - self.seen)
 
-    def _pool(self) -> int:
-        """Pixels across a cell. A source of few resolution elements can afford smaller cells."""
-        across = self.problem.resolution / self.problem.frame.ps
-        fine, coarse = (max(1, round(size * across)) for size in _CELLS)
-        bright = int((self.image > _BRIGHT * self.image.max()).sum())
-        return fine if bright < _MOST_CELLS * fine**2 else coarse
-
     def _cells(self) -> tuple[Tensor, Tensor, Tensor]:
         """The (2, samples, cells) changes of the image's visibility, the field there, and its covariance."""
-        problem, sampling, (east, north) = self.problem, self.problem.data.sampling, self.problem.frame.axes
-        pool, waves = self._pool(), self.solution.waves
+        problem, (east, north) = self.problem, self.problem.frame.axes
+        pool, waves = cell_size(problem, self.image), self.solution.waves
         field = 0 * self.image if waves is None else problem.field.values(torch.from_numpy(waves))
         moments = torch.stack([self.image * factor for factor in (1, east, north[:, None], field)])
         sums = F.avg_pool2d(moments, pool, ceil_mode=True, divisor_override=1)
@@ -76,12 +87,7 @@ class Linear:
         flux, chosen = sums[0].flatten().topk(most)
         means = sums[1:].flatten(1)[:, chosen] / flux
         self.places = means[0], means[1]  # east and north
-        phase = torch.from_numpy(-2 * math.pi * MAS * sampling.uv).float() @ means[:2].float()
-        changes = torch.stack([phase.cos(), phase.sin()])
-        if problem.geometry.smearing and 30 * sampling.widest_channel * MAS * problem.resolution > 0.05:
-            changes *= phase.mul_(
-                torch.from_numpy(sampling.band / sampling.wave / (2 * math.pi)).float()[:, None]
-            ).sinc_()
+        changes = point_visibilities(problem, means[:2])
         covariance = problem.field.covariance(chosen // sums.shape[2] * pool, chosen % sums.shape[2] * pool)
         covariance.diagonal().add_(1e-4)  # so that cells closer than the shortest wave can still differ
         return changes.sub_(self.seen.float()[..., None]).mul_(flux.float()), means[2], covariance

@@ -1,7 +1,10 @@
 """Fewer points that stand for large data: binned channels, and a sample of the rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from ...physics.binning import bin_channels
 from ...physics.observations import Observations
 from ...physics.selecting import with_points
 from ..settings import Settings
@@ -13,12 +16,12 @@ _ENOUGH = 6000  # points for a final fit
 SURVEYED, _MOST = 3000, 60_000  # rows are sampled down to about these, for the choices and for the final fit
 
 
-def reduced(settings: Settings) -> Observations:
-    """The data for the final fit."""
+def reduced(settings: Settings, kept: Sequence[float] = ()) -> Observations:
+    """The data for the final fit. The channels at the wavelengths in `kept` are never binned."""
     data = settings.data
     for resolution in _RESOLUTIONS if settings.smearing else ():
         if len(data) > _ENOUGH:
-            data = settings.data.bin(resolution, errors="scatter" if settings.learn_noise else "independent")
+            data = bin_channels(settings.data, resolution, "scatter" if settings.learn_noise else "independent", kept)
     return thinned(data if len(data) < 0.8 * len(settings.data) else settings.data, _MOST)
 
 
