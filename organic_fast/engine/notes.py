@@ -86,7 +86,7 @@ def _cause(noise: Noise) -> str:
             x.scale > 1.3 or x.floor or x.relative for x in levels
         ),
         "whole rows disagree, as they do after a poor calibration, or if the source changes with wavelength or time "
-        "or the stars given are wrong": any(x.row or x.row_share for x in levels),
+        "or the stars given are wrong": any(x.row or x.row_share or x.row_floor for x in levels),
         "nights disagree": any(x.night for x in levels) or any(x.kind == "night" for x in suspects),
         "the amplitudes are wrongly normalised": any(x.normalisation != 1 for x in levels),
         "some data are wild": any(x.kind != "night" for x in suspects),

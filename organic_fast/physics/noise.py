@@ -38,6 +38,12 @@ class Bars:
         amplitude = _SOFT_SHARE * np.hypot(data.column("value"), _SOFT_AMPLITUDE)
         return replace(self, own=np.hypot(self.own, level * np.where(phase_mask(data), _SOFT_PHASE, amplitude)))
 
+    def tapered(self, data: Observations, share: float) -> "Bars":
+        """With little weight on baselines beyond this share of the longest."""
+        legs = (points.legs(OBSERVABLES[name]) for name, points in data.used.items())
+        reach = np.concatenate([np.linalg.norm(each, axis=-1).max(axis=0) for each in legs])
+        return replace(self, own=self.own * (1 + (reach / (share * reach.max())) ** 4))
+
     def loss(self, data: Observations) -> Tensor:
         """The kernels' table, as `Geometry.loss` describes it, under which the loss is chi2 / 2."""
         rows = [data.column("value") - self.offset, 0.5 / self.own**2]
@@ -58,6 +64,7 @@ class NoiseLevel:
     relative: float = 0.0
     row: float = 0.0  # the error that a row's channels share: a gain for amplitudes, an offset for phases
     row_share: float = 0.0  # and one of this many times the row's bars
+    row_floor: float = 0.0  # and for amplitudes, one of this fixed size
     night: float = 0.0  # the error that a night's points share, likewise a gain or an offset
     normalisation: float = 1.0  # by which all the amplitudes were too high
     redundancy: float = 1.0  # how many closure phases say what one independent one would
@@ -73,6 +80,7 @@ class NoiseLevel:
             f"a floor of {amount(self.relative)}": self.relative,
             f"{amount(self.row)} common to a row": self.row,
             f"{self.row_share:.2g} bars common to a row": self.row_share,
+            f"{self.row_floor:.2g} common to a row": self.row_floor,
             f"{amount(self.night)} common to a night": self.night,
             f"all {abs(self.normalisation - 1):.1%} too {'high' if self.normalisation > 1 else 'low'}": (
                 self.normalisation != 1

@@ -90,7 +90,7 @@ def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:
     if not problem.settings.learn_noise:
         new, solution = Learned(Bars.quoted(problem.data)), best.solution
     else:
-        new, posterior = learn(best.linear, learned)
+        new, posterior = learn(best.linear)
         solution = replace(best.solution, amplitude=posterior.amplitude)
     log.debug("errors: %s; %d suspects", Noise(new.levels).lines(), len(new.distrusted))
     return new, solution, change(learned.bars, new.bars) > _REFIT

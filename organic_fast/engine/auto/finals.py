@@ -1,5 +1,6 @@
 """The finals: the survey's best solutions against the generators', on the frame that the source needs."""
 
+import math
 from dataclasses import replace
 
 from ...errors import InputError
@@ -18,6 +19,7 @@ from .solution import Solution
 _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
 # How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
 _QUALIFYING, _CONTENDING = 25.0, 40.0
+_FAINTEST = 0.005  # the least smooth flux that generators are tried on
 _PROMISING = 4.0  # times the lowest misfit of any generator's image
 
 
@@ -41,7 +43,9 @@ def finals(
         solutions = [best, *(each.solution for each in entries[1:] if each not in beaten)]
         if pruned := len(best.knots) and without_needless(posterior_of(entries[0], learned.bars)):
             solutions.append(replace(pruned, amplitude=best.amplitude))
-        last = number == _ROUNDS - 1 or not (changed or best.amplitude != entries[0].linear.solution.amplitude)
+        last = number == _ROUNDS - 1 or not (
+            changed or abs(math.log(best.amplitude / entries[0].linear.solution.amplitude)) > 0.6
+        )
         entries = ranked(problem, fitted(problem, solutions, learned.bars, passes), learned.bars, final=last)
         if last:
             break
@@ -56,13 +60,14 @@ def finals(
 
 
 def _relearned_on_whole(problem: Problem, solution: Solution) -> Learned:
-    quoted = Learned(Bars.quoted(problem.data))
-    return learn(Linear(problem, solution), quoted)[0] if problem.settings.learn_noise else quoted
+    return learn(Linear(problem, solution))[0] if problem.settings.learn_noise else Learned(Bars.quoted(problem.data))
 
 
 def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int) -> list[Solution]:
     """The generators' best proposals, after a first fit."""
-    priors = problem.settings.priors if count > 0 else ()
+    settings = problem.settings
+    needed = count > 0 and (like.smooth_flux * like.scene.image_flux > _FAINTEST or not settings.formulas)
+    priors = settings.priors if needed else ()
     found = [
         pair for prior in priors for pair in proposals(problem, like, learned.bars, prior, max(1, count // len(priors)))
     ]

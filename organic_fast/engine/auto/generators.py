@@ -1,5 +1,6 @@
 """The generators' part: each proposes outlines, by a search of its latent space."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ _AMPLITUDE = 0.57  # of the field, to begin with
 _PIXELS = 0.1, 0.95  # the range of a generator's pixel size, in lambda / 2B
 _SAMPLES = 16  # images from which a prior's typical size is measured
 _FLOORS = 0.3
+_FADE = 0.1  # of a generator's field, over which its images fade out at each edge
 _typical_radius: dict[str, float] = {}  # in pixels, for each prior's digest
 
 
@@ -34,8 +36,16 @@ def _task(settings: Settings, prior: Prior, **changes: object) -> Task:
 def _generated(task: Task) -> Pictures:
     prior = task.settings.prior
 
+    inward = torch.arange(prior.npix).minimum(torch.arange(prior.npix).flip(0))
+    fade = torch.sin(math.pi / 2 * (inward / (_FADE * prior.npix)).clamp(max=1)) ** 2
+
     def make(latents: Tensor) -> Tensor:
-        return task.images(latents).flip(-1)
+        """Transposed convolutions leave a chequer of alternate pixels, which this filter removes, and a bright edge."""
+        images = task.images(latents).flip(-1)
+        for axis in (1, 2):
+            near, far = (images.roll(step, axis) + images.roll(-step, axis) for step in (1, 2))
+            images = (10 * images + 4 * near - far) / 16
+        return images * fade * fade[:, None]
 
     if prior.digest not in _typical_radius:
         usual = task.varied(settings=replace(task.settings, seed=0)).random_latents(torch.arange(_SAMPLES))

@@ -25,6 +25,8 @@ _APERTURE = 1.3  # lambda / 2B: the radius at which a peak's surroundings are me
 _STANDS_OUT = 3.0  # times the brightest part of its surroundings
 _FAINTEST_PEAK = 0.004  # of the flux
 _NEEDED = 4.0  # sigma
+# The share of all the flux below which calibration errors can mimic a knot: in clean data, and where rows disagree.
+_FAINTEST = 0.002, 0.01
 
 
 def search_frame(problem: Problem) -> Frame:
@@ -57,6 +59,11 @@ def _apart(problem: Problem, solution: Solution, knots: Array) -> np.ndarray:
     return allowed & (distance > _NEAREST * problem.resolution)
 
 
+def _faintest(posterior: Posterior) -> float:
+    """As a share of the image's flux."""
+    return _FAINTEST[bool(np.mean(posterior.bars.common > 0) > 0.2)] / posterior.linear.solution.scene.image_flux
+
+
 def in_residuals(wide: Problem, posterior: Posterior) -> tuple[Array, Array]:
     """The knots that would most improve the fit, best first, and how many sigma each is.
 
@@ -71,8 +78,9 @@ def in_residuals(wide: Problem, posterior: Posterior) -> tuple[Array, Array]:
     if not len(knots):
         return knots, np.empty(0)
     test = posterior.test(linear.knot_columns(knots))
-    knots[:, FLUX], order = test.size.clamp(1e-4, 0.4), test.sigmas.argsort(descending=True).numpy()
-    return knots[order], test.sigmas.numpy()[order]
+    sigmas = test.sigmas.numpy() * (test.size.numpy() > _faintest(posterior))
+    knots[:, FLUX], order = test.size.clamp(1e-4, 0.4), np.argsort(-sigmas, kind="stable")
+    return knots[order], sigmas[order]
 
 
 def from_peaks(problem: Problem, solution: Solution) -> Solution | None:
@@ -102,5 +110,6 @@ def without_needless(posterior: Posterior) -> Solution | None:
     solution, count = linear.solution, len(linear.solution.knots)
     places = linear.columns.shape[1] - 4 * torch.arange(count, 0, -1)
     errors = posterior.covariance(places).diagonal().sqrt().numpy() * linear.unknowns.spread[len(solution.free) :: 4]
-    needed = (solution.knots[:, FLUX] > _NEEDED * errors) | (np.arange(count) == linear.unknowns.anchor)
+    least = np.maximum(_NEEDED * errors, _faintest(posterior))
+    needed = (solution.knots[:, FLUX] > least) | (np.arange(count) == linear.unknowns.anchor)
     return None if needed.all() else replace(solution, knots=solution.knots[needed])

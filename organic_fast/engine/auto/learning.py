@@ -7,13 +7,14 @@ evidence (Tipping and Faul 2003). A term is kept only if it is significant, so c
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import torch
 
 from ...physics.closures import redundancy
-from ...physics.noise import Bars, NoiseLevel, Suspect, phase_mask
+from ...physics.noise import Bars, NoiseLevel, Suspect
 from ...physics.observables import OBSERVABLES
 from ...physics.observations import Observations
 from ...physics.units import Array, Indices
@@ -22,13 +23,17 @@ from .laplace import Linear, Posterior, Test
 _SETTING = re.compile(r"\(.*\).*|_v\d+$")  # what tells one night's table of wavelengths from another's
 _COST = 7.0  # what a term must add to the logarithm of the likelihood
 _FALSE_ALARMS = 0.003  # the chance that any member of a clean set is called wild
-_SCALES = 2 ** (np.arange(1, 41) / 4)  # of the bars, up to 1024. Bars are never made smaller.
-_SIZES = np.append(0, 2.0 ** (np.arange(-22, 2) / 2))  # of a floor or a shared error, from 0.0005 to 1.4
-_KNOWN_GAIN = 0.03  # how well the other data must predict a night, or a normalisation, for it to be corrected
+_BARS = np.append(0, 2 ** (np.arange(-4, 41) / 2))  # variances in units of the quoted ones, which are never reduced
+_SIZES = 2.0 ** np.arange(-22, -2)  # variances of a gain or a phase: from 0.0005 to 0.35 in sigma
+_KNOWN_GAIN = 0.025  # how well the other data must predict a night, or a normalisation, for it to be corrected
 _LARGEST_GAIN = 0.7, 0.25  # of a night, and of a normalisation
+_SURE = 6.0  # sigma of a normalisation, which the image could partly mimic
 _MOST_NIGHTS = 200  # with more, each has so few rows that their own terms serve
-_MOST_POINTS = 3000  # from which a level is estimated
-_SETTLED = 0.1  # the root mean square change in the logarithm of the errors, below which they have converged
+_MOST_POINTS = 2000  # from which a level is estimated
+# Every term would explain the same excess by itself, so each round goes only this share of the way.
+_STEPS = 0.6, 0.5, 0.4, 0.3
+# The places in a group's variances. Each set of three is in proportion to the bars, to the value, and fixed.
+_OWN, _ROW, _NIGHT = slice(0, 3), slice(3, 6), 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +41,8 @@ class Learned:
     bars: Bars
     levels: tuple[NoiseLevel, ...] = ()
     distrusted: tuple[Suspect, ...] = ()
-    # (points, count): the bars' offsets are uncertain by this times a standard normal vector.
-    doubt: Array | None = None
-    spreads: Array = field(default_factory=lambda: np.empty(0))  # one sigma of each of the `_Nights` terms
+    doubt: Array | None = None  # (points, count): the offsets are uncertain by this times a standard normal vector
+    cost: float = 0.0  # what its terms and its wild data take from the logarithm of the evidence
 
 
 def change(old: Bars, new: Bars) -> float:
@@ -48,46 +52,72 @@ def change(old: Bars, new: Bars) -> float:
     return math.sqrt(squares.mean())
 
 
-def learn(linear: Linear, learned: Learned, rounds: int = 5) -> tuple[Learned, Posterior]:
-    """Improve on `learned`. The posterior has the best amplitude under the errors of the last round."""
-    data = linear.problem.data
-    groups, model, is_phase = _groups(data), linear.model.numpy(), phase_mask(data)
-    # A shared error is an offset in a phase, and a gain in an amplitude.
-    shape = np.where(is_phase, 1, np.hypot(model, data.column("error")))
-    nights = _Nights(data, groups, np.where(is_phase, 1, model))
-    excess = np.ones(len(data))
-    for name, _, points in groups:
-        if name == "cp":
-            excess[points] = redundancy(data, points, linear.residuals.numpy()[points] / learned.bars.own[points])
-    if len(learned.spreads) != len(nights):
-        learned = replace(learned, spreads=np.zeros(len(nights)))
-
-    posterior = None
-    for number in range(rounds):
-        amplitude = linear.solution.amplitude if posterior is None else posterior.amplitude
-        posterior = Posterior(linear, learned.bars, nights.scaled(learned.spreads))
-        posterior.amplitude = amplitude
-        if number:  # errors that are still far out would drag the amplitude with them
-            posterior.choose_amplitude()
-        before, learned = learned, _Round(data, posterior, learned, shape, excess).improved(groups, nights)
-        if change(before.bars, learned.bars) < _SETTLED and np.allclose(before.spreads, learned.spreads, rtol=0.5):
-            break
-    assert posterior is not None
-    amplitude, posterior = posterior.amplitude, Posterior(linear, learned.bars, nights.scaled(learned.spreads))
-    posterior.amplitude = amplitude
-    posterior.choose_amplitude()
-    return nights.calibrated(learned, posterior), posterior
-
-
-def _groups(data: Observations) -> list[tuple[str, str, Indices]]:
-    """The observable, instrument and points of each set that shares its errors' sizes."""
+def learn(linear: Linear) -> tuple[Learned, Posterior]:
+    """The errors, and the posterior under them with its best amplitude."""
+    data, model = linear.problem.data, linear.model.numpy()
     names = np.array([*(_SETTING.sub("", name) for name in data.provenance.instruments), ""])
-    numbers, instrument = data.split(np.arange(len(data))), names[data.column("instrument").clip(max=len(names) - 1)]
-    return [
-        (name, str(each), points[instrument[points] == each])
-        for name, points in numbers.items()
+    instrument = names[data.column("instrument").clip(max=len(names) - 1)]
+    groups = [
+        _Group(data, name, str(each), points[instrument[points] == each], model)
+        for name, points in data.split(np.arange(len(data))).items()
         for each in np.unique(instrument[points])
     ]
+    # A shared error is an offset in a phase, and a gain in an amplitude.
+    shape, nights = np.empty(len(data)), torch.cat([group.night_columns(model) for group in groups], dim=1)
+    for group in groups:
+        shape[group.points] = group.shape
+    bars, spreads, amplitude = Bars.quoted(data), np.zeros(nights.shape[1]), linear.solution.amplitude
+
+    firsts = np.cumsum([0, *(len(group.nights) for group in groups)])
+    largest = max(range(len(groups)), key=lambda n: len(groups[n].points) * (not groups[n].is_phase))
+
+    def under(bars: Bars, spreads: Array) -> Posterior:
+        posterior = Posterior(linear, bars, (nights * torch.from_numpy(spreads))[:, torch.from_numpy(spreads > 0)])
+        posterior.amplitude = amplitude
+        return posterior
+
+    posterior = under(bars, spreads)
+    for number, step in enumerate(_STEPS):
+        if number > 1:  # errors that are still far out would drag the amplitude with them
+            posterior.choose_amplitude()
+            amplitude = posterior.amplitude
+        assumed = np.bincount(data.blocks, bars.common**2) / np.bincount(data.blocks, shape**2)
+        points = _left_out(posterior.test_points(), bars.own**2)
+        rows = _left_out(posterior.test_rows(torch.from_numpy(shape)), assumed)
+        test = posterior.test(nights)
+        # Amplitudes that are all too low are what flux beyond the field gives, and that belongs in the image.
+        test.size[firsts[largest]].clamp_(min=0)
+        shared = np.split(_left_out(test, spreads**2), firsts[1:], axis=1)
+        for group, its_nights in zip(groups, shared, strict=False):
+            group.improve(points[:, group.points], rows[:, group.rows], its_nights, step, number == len(_STEPS) - 1)
+        before, bars, spreads = (bars, spreads), _bars(data, groups), np.concatenate([g.spreads for g in groups])
+        if change(before[0], bars) == 0 and np.array_equal(before[1], spreads):
+            break
+        posterior = under(bars, spreads)
+    posterior.choose_amplitude()
+
+    # The nights' terms are taken at their most likely sizes.
+    which, gains = torch.arange(linear.columns.shape[1], len(posterior.mean)), np.zeros(len(spreads))
+    columns, gains[spreads > 0] = posterior.columns[:, which], posterior.mean[which].numpy() * spreads[spreads > 0]
+    spread = torch.linalg.cholesky(posterior.covariance(which))
+    levels, excess = [], np.ones(len(data))
+    for group, first in zip(groups, firsts, strict=False):
+        if group.name == "cp":
+            residuals = linear.residuals.numpy()[group.points] / np.hypot(group.own, group.common)
+            excess[group.points] = redundancy(data, group.points, residuals)
+        levels.append(group.level(1 + gains[first] * (not group.is_phase), excess[group.points[0]]))
+    bars = Bars(bars.own * excess**0.5, bars.common * excess**0.5, (nights @ torch.from_numpy(gains)).numpy())
+    suspects = tuple(suspect for group in groups for suspect in group.suspects)
+    cost = _COST * (len(suspects) + sum(np.count_nonzero(group.variances) for group in groups))
+    cost += float(posterior.mean[which].square().sum() / 2 - spread.diagonal().log().sum())
+    return Learned(bars, tuple(levels), suspects, (columns @ spread).numpy() if len(which) else None, cost), posterior
+
+
+def _bars(data: Observations, groups: list["_Group"]) -> Bars:
+    bars = Bars(*np.zeros((3, len(data))))
+    for group in groups:
+        bars.own[group.points], bars.common[group.points] = group.own, group.common
+    return bars
 
 
 def _threshold(count: int) -> float:
@@ -104,165 +134,115 @@ def _costs(squares: Array, variances: Array) -> Array:
     return 0.5 * (np.log(variances) + np.minimum(deviations, limit) + np.log(np.maximum(deviations / limit, 1))).sum(-1)
 
 
-def _best(squares: Array, rest: Array, first: Array, second: Array) -> tuple[int, int]:
-    """Which of two lists of (options, members) variances, added to `rest`, explain the squared residuals best.
+def _best(statistics: Array, kinds: Array) -> Array:
+    """The (3,) multiples of three (members,) kinds of variance that best explain the (2, members) `_left_out`.
 
-    The first option of each is the default, and any other has to pay for itself.
+    Only one of the last two is used, and each that is has to pay for itself.
     """
-    some = slice(None, None, math.ceil(len(squares) / _MOST_POINTS))
-    squares, rest, first, second = squares[some], rest[some], first[:, some], second[:, some]
+    some = slice(None, None, math.ceil(kinds.shape[1] / _MOST_POINTS))
+    (squares, rest), kinds = statistics[:, some], kinds[:, some]
+    ladders = (
+        np.outer(_BARS, [1, 0, 0]),
+        np.concatenate([[[0, 0, 0]], np.kron([[0, 1, 0], [0, 0, 1]], _SIZES[:, None])]),
+    )
     found = []
     for lead in (0, 1):
-        i = j = 0
-        for turn in range(lead, lead + 4):  # along each list in turn, beginning with either
-            if turn % 2:
-                i = int((_costs(squares, rest + first + second[j]) + _COST * (np.arange(len(first)) > 0)).argmin())
-            else:
-                j = int((_costs(squares, rest + first[i] + second) + _COST * (np.arange(len(second)) > 0)).argmin())
-        found.append((float(_costs(squares, rest + first[i] + second[j])) + _COST * ((i > 0) + (j > 0)), i, j))
-    return min(found)[1:]
+        chosen, cost = [np.zeros(3), np.zeros(3)], math.inf
+        for turn in (lead, 1 - lead, lead):  # along each ladder in turn, beginning with either
+            options = ladders[turn] + chosen[1 - turn]
+            costs = _costs(squares, rest + np.einsum("ok,km->om", options, kinds)) + _COST * (options > 0).sum(axis=1)
+            chosen[turn], cost = ladders[turn][costs.argmin()], costs.min()
+        found.append((cost, chosen[0] + chosen[1]))
+    return min(found, key=lambda pair: pair[0])[1]
 
 
-def _left_out(test: Test, assumed: Array) -> tuple[Array, Array]:
-    """The squared residuals, and the part of their variance that is not the term's own."""
+def _left_out(test: Test, assumed: Array) -> Array:
+    """(2, members) the squared residuals, and the part of their variance that is not the term's own."""
     variance = test.variance.numpy()
-    return test.size.numpy() ** 2, np.maximum(variance - assumed, 1e-6 * variance)
+    return np.stack([test.size.numpy() ** 2, np.maximum(variance - assumed, 1e-6 * variance)])
 
 
-def _wild(squares: Array, rest: Array, variances: Array | float) -> np.ndarray:
-    return squares > _threshold(len(squares)) * (rest + variances)
+class _Group:
+    """The points of one observable from one instrument, whose errors have the same sizes."""
 
+    def __init__(self, data: Observations, name: str, instrument: str, points: Indices, model: Array) -> None:
+        self.data, self.name, self.instrument, self.points = data, name, instrument, points
+        self.is_phase, self.quoted = OBSERVABLES[name].is_phase, data.column("error")[points]
+        self.shape = np.ones(len(points)) if self.is_phase else np.hypot(model[points], self.quoted)
+        self.rows, self.firsts, self.row, sizes = np.unique(data.blocks[points], True, True, True)
+        # A fixed error in an amplitude is measured against a tenth of the highest. For a phase, the last two are one.
+        self.fixed = 0 if self.is_phase else 0.1 * self.shape.max()
+        self.own_kinds = np.stack([self.quoted, self.shape, np.full(len(points), self.fixed)]) ** 2
+        bars, level = (sizes / np.bincount(self.row, values) for values in (self.shape / self.quoted, self.shape))
+        self.row_kinds, self.several = np.stack([bars, np.ones(len(sizes)), self.fixed * level]) ** 2, sizes > 1
 
-class _Nights:
-    """The terms that many rows share: one for each group of amplitudes, and one for each night of each group."""
+        dates = np.unique(night := data.nights[points])
+        self.each_night = [night == date for date in dates] if 1 < len(dates) <= _MOST_NIGHTS else []
+        self.nights = [np.ones(len(points), bool), *self.each_night]  # the first term is the normalisation
+        self.variances, self.wanted = np.zeros(_NIGHT + 1), np.zeros(_NIGHT + 1, bool)
 
-    def __init__(self, data: Observations, groups: list[tuple[str, str, Indices]], shape: Array) -> None:
-        self.terms: list[tuple[int, bool, Indices]] = []  # the group, whether it is the whole of it, and the points
-        for number, (name, _, points) in enumerate(groups):
-            nights = np.unique(data.nights[points])
-            if not OBSERVABLES[name].is_phase:
-                self.terms.append((number, True, points))
-            if 1 < len(nights) <= _MOST_NIGHTS:
-                self.terms += [(number, False, points[data.nights[points] == night]) for night in nights]
-        self.columns = torch.zeros(len(data), len(self), dtype=torch.float64)
-        for column, (_, _, points) in enumerate(self.terms):
-            self.columns[points, column] = torch.from_numpy(shape[points])
+    def night_columns(self, model: Array) -> torch.Tensor:
+        columns = np.zeros((len(self.data), len(self.nights)))
+        columns[self.points] = np.transpose(self.nights) * (1 if self.is_phase else model[self.points, None])
+        return torch.from_numpy(columns)
 
-    def __len__(self) -> int:
-        return len(self.terms)
+    def improve(self, points: Array, rows: Array, nights: Array, step: float, last: bool) -> None:
+        """Each of the three is a `_left_out`."""
+        # A gain that only the prior asks for would weaken the source's real structure.
+        largest = np.append(_LARGEST_GAIN[1], np.full(len(self.each_night), _LARGEST_GAIN[0]))
+        nights[0] = np.where((nights[1] < _KNOWN_GAIN**2) & (nights[0] < largest**2), *nights)
+        aim = np.zeros(_NIGHT + 1)
+        aim[_OWN] = _best(points + [[0], [1]] * self.quoted**2, self.own_kinds)
+        if self.several.any():
+            aim[_ROW] = _best(rows[:, self.several], self.row_kinds[:, self.several])
+        if self.each_night:
+            aim[_NIGHT] = _best(nights[:, 1:], np.outer([0, 1, 0], np.ones(len(self.each_night))))[1]
+        self.variances += np.where(self.variances.any() or (aim > 0).sum() > 1, step, 1) * (aim - self.variances)
+        self.variances[last & ~self.wanted & (aim == 0)] = 0
+        self.wanted, self.suspects = aim > 0, list[Suspect]()
 
-    def of(self, group: int, whole: bool) -> list[int]:
-        return [i for i, term in enumerate(self.terms) if term[:2] == (group, whole)]
-
-    def scaled(self, spreads: Array) -> torch.Tensor:
-        return self.columns[:, torch.from_numpy(spreads > 0)] * torch.from_numpy(spreads[spreads > 0])
-
-    def calibrated(self, learned: Learned, posterior: Posterior) -> Learned:
-        """With the terms at their most likely sizes."""
-        active, columns = np.flatnonzero(learned.spreads), self.scaled(learned.spreads)
-        which = torch.arange(len(posterior.mean) - len(active), len(posterior.mean))
-        sizes, levels = posterior.mean[which], list(learned.levels)
-        for term, size in zip(active, sizes.tolist(), strict=True):
-            group, whole, _ = self.terms[term]
-            if whole:
-                levels[group] = replace(levels[group], normalisation=1 + size * float(learned.spreads[term]))
-        doubt = (columns @ torch.linalg.cholesky(posterior.covariance(which))).numpy() if len(active) else None
-        bars = replace(learned.bars, offset=(columns @ sizes).numpy())
-        return replace(learned, bars=bars, levels=tuple(levels), doubt=doubt)
-
-
-class _Round:
-    """One improvement of every error. `excess` multiplies the variances of points that repeat each other."""
-
-    def __init__(self, data: Observations, posterior: Posterior, learned: Learned, shape: Array, excess: Array) -> None:
-        self.data, self.posterior, self.learned, self.shape, self.excess = data, posterior, learned, shape, excess
-        self.quoted, self.own, self.common = data.column("error"), np.empty(len(data)), np.zeros(len(data))
-        self.sizes, self.suspects = np.bincount(data.blocks), list[Suspect]()
-        self.points = _left_out(posterior.test_points(), learned.bars.own**2)
-        assumed = np.bincount(data.blocks, learned.bars.common**2) / np.bincount(data.blocks, shape**2)
-        self.rows = _left_out(posterior.test_rows(torch.from_numpy(shape)), assumed)
-
-    def improved(self, groups: list[tuple[str, str, Indices]], nights: _Nights) -> Learned:
-        levels, spreads = [], np.zeros(len(nights))
-        shared = _left_out(self.posterior.test(nights.columns), self.learned.spreads**2)
-        for number, (name, instrument, points) in enumerate(groups):
-            self.level, unit = NoiseLevel(instrument, name), math.degrees(1) if OBSERVABLES[name].is_phase else 1
-            own, row = self._own(points), self._rows(points)
-            night = 0.0
-            for whole in (True, False):
-                if terms := nights.of(number, whole):
-                    # A gain that only the prior asks for would weaken the source's real structure.
-                    squares, rest = shared[0][terms], shared[1][terms]
-                    squares = np.where((rest < _KNOWN_GAIN**2) & (squares < _LARGEST_GAIN[whole] ** 2), squares, rest)
-                    night = 0.0 if whole else _SIZES[_best(squares, rest, *self._ladders(len(terms), 0))[1]]
-                    wild = _wild(squares, rest, night**2)
-                    spreads[terms] = np.where(wild, np.sqrt(squares), night)
-                    for term in np.array(terms)[wild] if not whole else ():
-                        self._suspect("night", nights.terms[term][2][0], self._off_by(shared[0][term]))
-            sizes = {"floor": unit * own[1], "row": unit * row[0], "night": unit * night}
-            sizes |= {"scale": own[0], "relative": own[2], "row_share": row[1], "redundancy": self.excess[points[0]]}
-            levels.append(replace(self.level, **{key: float(size) for key, size in sizes.items()}))  # type: ignore[arg-type]
-        bars = Bars(self.own * np.sqrt(self.excess), self.common * np.sqrt(self.excess), self.learned.bars.offset)
-        return Learned(bars, tuple(levels), tuple(self.suspects), None, spreads)
-
-    @staticmethod
-    def _ladders(count: int, bars: Array | float) -> tuple[Array, Array]:
-        """Variances of a shared error: in proportion to the bars, and of a fixed size."""
-        return np.append(0, 0.42 * _SCALES[::2])[:, None] ** 2 * np.full(count, bars) ** 2, _SIZES[
-            :, None
-        ] ** 2 * np.ones(count)
-
-    def _own(self, points: Indices) -> tuple[float, float, float]:
-        """Set the points' own errors, and return their scale, floor and relative floor."""
-        squares, rest, quoted, shape = (x[points] for x in (*self.points, self.quoted, self.shape))
-        scales, floors = np.append(1, _SCALES), _SIZES[:, None] * shape
-        if not OBSERVABLES[self.level.observable].is_phase:
-            floors = np.concatenate([floors, 0.1 * _SIZES[:, None] * np.full(len(points), shape.max())])
-        i, j = _best(squares, rest, (scales[:, None] * quoted) ** 2, floors**2)
-        variances = (scales[i] * quoted) ** 2 + floors[j] ** 2
-        nights = self.data.nights[points]
-        for night in np.unique(nights) if np.ptp(nights) else ():
-            its = nights == night
-            factors = np.append(1, _SCALES[_SCALES >= 2])
-            costs = _costs(squares[its], rest[its] + factors[:, None] ** 2 * variances[its])
+        own = self.quoted**2 + self.variances[_OWN] @ self.own_kinds
+        for its in self.each_night:
+            factors = np.append(1, _BARS[_BARS >= 4])
+            costs = _costs(points[0, its], points[1, its] + factors[:, None] * own[its])
             if (best := int((costs + 2 * _COST * (factors > 1)).argmin())) and its.sum() > 1:
-                variances[its] *= factors[best] ** 2
-                self._suspect("night", points[its][0], f"its bars are {factors[best]:.2g} times too small")
-        wild = _wild(squares, rest, variances)
-        self.own[points] = np.sqrt(np.where(wild, squares, variances))
-        for point in np.flatnonzero(wild):
-            self._suspect("point", points[point], f"{math.sqrt(squares[point]) / quoted[point]:.0f} sigma off")
-        is_relative = j < len(_SIZES) and not OBSERVABLES[self.level.observable].is_phase
-        return (scales[i], 0, _SIZES[j]) if is_relative else (scales[i], floors[j, 0], 0)
-
-    def _rows(self, points: Indices) -> tuple[float, float]:
-        """Set the errors that rows share, and return their fixed size and their size in bars."""
-        points = points[self.sizes[self.data.blocks[points]] > 1]
-        if not len(points):
-            return 0, 0
-        rows, first, row = np.unique(self.data.blocks[points], return_index=True, return_inverse=True)
-        squares, rest = self.rows[0][rows], self.rows[1][rows]
-        bars = (np.bincount(row, (self.shape / self.quoted)[points]) / self.sizes[rows]) ** -1
-        by_bars, fixed = self._ladders(len(rows), bars)
-        i, j = _best(squares, rest, by_bars, fixed)
-        wild = _wild(squares, rest, variances := by_bars[i] + fixed[j])
-        self.common[points] = np.sqrt(np.where(wild, squares, variances))[row] * self.shape[points]
-        for number in np.flatnonzero(wild):
-            self._suspect("row", points[first[number]], self._off_by(squares[number]))
-        return _SIZES[j], math.sqrt(by_bars[i, 0]) / bars[0]
-
-    def _off_by(self, square: float) -> str:
-        size = math.sqrt(square)
-        return (
-            f"{math.degrees(size):.2g} degrees off"
-            if OBSERVABLES[self.level.observable].is_phase
-            else f"{size:.1%} off"
+                own[its] *= factors[best]
+                self._suspect("night", int(its.argmax()), f"its bars are {factors[best] ** 0.5:.2g} times too small")
+        self.own = self._with_wild("point", points, own, np.arange(len(own)))
+        common = self.variances[_ROW] @ self.row_kinds
+        self.common = (
+            self._with_wild("row", rows * self.several, common * self.several, self.firsts)[self.row] * self.shape
         )
+        firsts = np.array([its.argmax() for its in self.each_night], int)
+        spreads = self._with_wild("night", nights[:, 1:], np.full(len(firsts), self.variances[_NIGHT]), firsts)
+        normalised = not self.is_phase and nights[0, 0] > _SURE**2 * nights[1, 0]
+        self.spreads = np.append(nights[0, 0] ** 0.5 * normalised, spreads)
 
-    def _suspect(self, kind: str, point: int, reason: str) -> None:
-        name, origin = self.level.observable, self.data.provenance
-        points = self.data.used[name]
-        place = point - int(self.data.split(np.arange(len(self.data)))[name][0])
+    def _with_wild(self, kind: str, statistics: Array, variances: Array, places: Indices) -> Array:
+        """One sigma for each member. A wild one gets its own residual, which leaves it almost no weight."""
+        squares, rest = statistics
+        wild = squares > _threshold(max(len(squares), 1)) * (rest + variances)
+        for place, size in zip(places[wild], squares[wild] ** 0.5, strict=True):
+            off = f"{math.degrees(size):.2g} degrees" if self.is_phase else f"{size:.1%}"
+            self._suspect(
+                kind, place, f"{size / self.quoted[place]:.0f} sigma off" if kind == "point" else f"{off} off"
+            )
+        return np.sqrt(np.where(wild, squares, variances))
+
+    def _suspect(self, kind: str, place: int, reason: str) -> None:
+        points, origin = self.data.used[self.name], self.data.provenance
+        place = int(self.points[place]) - sum(
+            len(each) for each in takewhile(lambda x: x is not points, self.data.used.values())
+        )
         stations = "-".join(origin.station(n).name for n in points.stations[place] if n >= 0 and kind != "night")
         mjd, wave = float(points.mjd[place]), float(points.wave[place])
-        self.suspects.append(Suspect(kind, self.level.instrument, name, mjd, stations, wave, reason))
+        self.suspects.append(Suspect(kind, self.instrument, self.name, mjd, stations, wave, reason))
+
+    def level(self, normalisation: float, excess: float) -> NoiseLevel:
+        more, relative, floor, share, row, row_floor, night = np.sqrt(self.variances).tolist()
+        if self.is_phase:
+            floor, relative, row, night = math.degrees(relative), 0, math.degrees(row), math.degrees(night)
+        else:
+            floor, row_floor = floor * self.fixed, row_floor * self.fixed
+        sizes = math.hypot(1, more), floor, relative, row, share, row_floor, night, normalisation, excess
+        return NoiseLevel(self.instrument, self.name, *map(float, sizes))

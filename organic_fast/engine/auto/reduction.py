@@ -10,9 +10,9 @@ from ...physics.selecting import with_points
 from ..settings import Settings
 
 # Channels are binned to the first of these that leaves few enough points. The smearing of the wider channels is
-# modelled, and at the last it takes 4% off the fringes of a source 32 lambda / 2B away.
-_RESOLUTIONS = (400, 200, 100)
-_ENOUGH = 6000  # points for a final fit
+# modelled, and at the last it takes 4% off the fringes of a source 16 lambda / 2B away.
+_RESOLUTIONS = (400, 200, 100, 50)
+_ENOUGH = 4000  # points for a final fit
 SURVEYED, _MOST = 3000, 60_000  # rows are sampled down to about these, for the choices and for the final fit
 
 

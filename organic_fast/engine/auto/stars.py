@@ -1,5 +1,6 @@
 """Whether the source has a star: a compact part with a colour of its own, which sets the origin."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,9 @@ from ..settings import FOUND
 from .problem import Problem
 from .solution import FLUX, Solution
 
-_RESOLVED = 2.0  # lambda / 2B: a larger star is a surface, and belongs in the image
+_RESOLVED = 2.2  # lambda / 2B: a larger star is a surface, and belongs in the image
 _OUTSHINES = 0.95  # the share of the flux above which a star stays one, whatever is beside it
-_FAINTEST = 0.03  # the least share of the image's flux with which a knot is tried as the star
+_FAINTEST = 0.015  # the least share of the flux that a star has
 
 
 def has_found_star(problem: Problem, solution: Solution) -> bool:
@@ -49,11 +50,18 @@ def promoted(problem: Problem, solution: Solution) -> Solution | None:
     return with_star(problem, solution, min(flux, 0.999), diameter)
 
 
-def is_resolved(problem: Problem, solution: Solution) -> bool:
-    return has_found_star(problem, solution) and solution.scene.star.udstar > _RESOLVED * problem.resolution
+def is_no_star(problem: Problem, solution: Solution) -> bool:
+    """Whether what was found as a star is too large or too faint to be one."""
+    star = solution.scene.star
+    return has_found_star(problem, solution) and (
+        star.udstar > _RESOLVED * problem.resolution or star.fstar < _FAINTEST
+    )
 
 
 def is_one_of_several(problem: Problem, solution: Solution) -> bool:
-    """Whether the source is a group of stars, which are best seen together in the image."""
-    points = solution.knots[:, FLUX].sum() > solution.smooth_flux
-    return has_found_star(problem, solution) and points and solution.scene.star.fstar < _OUTSHINES
+    """Whether the star lies in a group of stars, and not in an envelope. They are best seen together in the image."""
+    if not has_found_star(problem, solution) or solution.scene.star.fstar > _OUTSHINES:
+        return False
+    image, frame = problem.image(solution), problem.frame
+    outside = math.hypot(*frame.centroid(image.square())) > 3 * frame.radius(image) + problem.resolution
+    return outside or solution.knots[:, FLUX].sum() > solution.smooth_flux

@@ -6,8 +6,9 @@ It uses no random numbers, so that no seed can change what it chooses.
 from dataclasses import replace
 
 from ...physics.noise import Bars
+from ...prior.outlines import HALO
 from . import knots, stars
-from .contest import Entry, annealed, fitted, posterior_of, ranked, relearned
+from .contest import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
 from .learning import Learned
 from .problem import Problem
 from .sketches import sketches
@@ -17,18 +18,28 @@ _PASSES = 80
 _CONTENDING = 60.0  # how far below the best a solution's log evidence may be under floors, and it still go on
 _DETECTION = 5.0  # sigma of a knot that is worth a trial
 _COLOUR_NEEDED = 0.1  # log evidence for each point
+_TAPERS = (0.3, 0.25), (0.2, 0.45), (0.1, 0.8)  # floors, and shares of the longest baseline
 _ROUNDS = 4
 
 
 def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     """The solutions, best first, and the errors."""
     wide, quoted = replace(problem, frame=knots.search_frame(problem)), Bars.quoted(problem.data)
-    solutions, soft = annealed(problem, sketches(problem, wide, quoted), quoted, (1, 0.3, 0.1), sift=True)
-    entries = ranked(problem, solutions, soft)
-    entries = [each for each in entries if each.evidence > entries[0].evidence - _CONTENDING]
-    learned, best, _ = relearned(entries[0], Learned(soft))
-    solutions = annealed(problem, [best, *(each.solution for each in entries[1:])], learned.bars, (0.03,))[0]
-    entries = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars)
+    starts = sketches(problem, wide, quoted)
+    entries, learned = _with_errors(problem, *annealed(problem, starts, quoted, (1, 0.3, 0.1), sift=True))
+    best = entries[0].solution
+    if learned.distrusted or not best.scene.shapes:
+        # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
+        # A second try believes all the data, and takes in the long baselines by degrees.
+        halos = [each for each in starts if each.outline.kind == HALO and (each.free == best.free or not each.free)]
+        solutions = [replace(each, amplitude=2 * each.amplitude) for each in halos[:2]] + halos[:1]
+        for level, share in _TAPERS:
+            solutions = fitted(
+                problem, solutions, quoted.softened(problem.data, level).tapered(problem.data, share), LEVEL_PASSES
+            )
+        second, its = _with_errors(problem, *annealed(problem, solutions, quoted, (0.1, 0.04)), keep=1)
+        if second[0].evidence - its.cost > entries[0].evidence - learned.cost:
+            entries, learned = ranked(problem, [second[0].solution, best], its.bars), its
 
     for _ in range(_ROUNDS):
         if not (trials := _other_knots(wide, entries[0], learned.bars)):
@@ -45,16 +56,24 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     return _with_stars_settled(problem, entries, learned.bars), learned
 
 
+def _with_errors(problem: Problem, solutions: list[Solution], soft: Bars, keep: int = 3) -> tuple[list[Entry], Learned]:
+    """Learn the errors from the best of these solutions, which were fitted under floors, and fit under those."""
+    least = min(each.costs[-1] for each in solutions)
+    entries = ranked(problem, [each for each in solutions if each.costs[-1] < 2 * least + _CONTENDING], soft)
+    entries = [each for each in entries[:keep] if each.evidence > entries[0].evidence - _CONTENDING]
+    learned, best, _ = relearned(entries[0], Learned(soft))
+    solutions = annealed(problem, [best, *(each.solution for each in entries[1:])], learned.bars, (0.03,))[0]
+    return ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), learned
+
+
 def _with_stars_settled(problem: Problem, entries: list[Entry], bars: Bars) -> list[Entry]:
-    """A star that is resolved goes into the image. So does one of a group, unless its colour is needed for a fit."""
+    """A resolved or very faint star goes into the image. So does one of a group, unless a fit needs its colour."""
     best = entries[0]
-    if (resolved := stars.is_resolved(problem, best.solution)) or stars.is_one_of_several(problem, best.solution):
+    if (resolved := stars.is_no_star(problem, best.solution)) or stars.is_one_of_several(problem, best.solution):
         other = ranked(problem, fitted(problem, [stars.as_knot(problem, best.solution)], bars, _PASSES), bars)[0]
         if resolved or other.evidence > best.evidence - _COLOUR_NEEDED * len(problem.data):
             entries = [other, *(each for each in entries if not stars.has_found_star(problem, each.solution))]
-    return sorted(
-        (each for each in entries if not stars.is_resolved(problem, each.solution)), key=lambda e: -e.evidence
-    )
+    return sorted((each for each in entries if not stars.is_no_star(problem, each.solution)), key=lambda e: -e.evidence)
 
 
 def _other_knots(wide: Problem, best: Entry, bars: Bars) -> list[Solution]:
