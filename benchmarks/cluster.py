@@ -21,7 +21,8 @@ def main() -> None:
 
     def timed(executor: Client | None) -> tuple[float, of.Errors]:
         start = time.perf_counter()
-        errors = of.bootstrap(data, STAR, ps=PS, nboot=args.nboot, epochs=200, executor=executor, progress=False)
+        options = {"ps": PS, "recipe": "fast", "epochs": 200, "progress": False}
+        errors = of.bootstrap(data, STAR, nboot=args.nboot, executor=executor, **options)
         return time.perf_counter() - start, errors
 
     alone, expected = timed(None)

@@ -70,9 +70,9 @@ class Scale:
 
     def options(self, **given: Any) -> dict[str, Any]:
         """For `of.reconstruct`. A rehearsal takes one step of one restart, from no search, on toy networks."""
-        options = {"ps": PS, "device": self.device, "backend": "triton", "progress": False} | given
+        options = {"ps": PS, "recipe": "fast", "device": self.device, "backend": "triton", "progress": False} | given
         if self.rehearsal:
-            recipe = replace(of.RECIPES[given.get("recipe", "fast")], search=None)
+            recipe = replace(of.RECIPES[options["recipe"]], search=None)
             options |= {"prior": trial_job(*_TOY, 3).prior, "recipe": recipe, "nrestart": 1, "epochs": 1}
             options |= {"backend": options["backend"].replace("auto", "triton")}  # "auto" never takes the interpreter
         return options

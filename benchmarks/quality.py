@@ -63,7 +63,8 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="your own cases, as for suite.py")
     parser.add_argument("--like", type=Path, help="an OIFITS file whose coverage and errors the random cases take")
     parser.add_argument("--random", type=int, default=24, help="cases outside the family; a third as many inside")
-    parser.add_argument("--prior", default="disc")
+    parser.add_argument("--prior", default="auto")
+    parser.add_argument("--recipe", default="auto", choices=of.RECIPES)
     parser.add_argument("--out", type=Path, default=RESULTS / "quality.json")
     args = parser.parse_args()
 
@@ -76,8 +77,9 @@ def main() -> None:
         "wrong error bars": [with_errors_times(paper[2], factor) for factor in (0.5, 2)],
     } | ({"given": given} if given else {})
     pictures: list[tuple[Array, Array]] = []
-    figures = {name: score(cases, pictures, prior=args.prior) for name, cases in groups.items()}
-    figures["untuned"] = [untuned(case, prior=args.prior) for case in (paper[0], *given[:1])]
+    options = {"prior": args.prior, "recipe": args.recipe}
+    figures = {name: score(cases, pictures, **options) for name, cases in groups.items()}
+    figures["untuned"] = [untuned(case, **options) for case in (paper[0], *given[:1])]
     print_table(figures["untuned"])
     store(args.out, figures)
     truths, images = (np.array(side)[:, 24:-24, 24:-24] for side in zip(*pictures[:11], strict=True))

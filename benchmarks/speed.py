@@ -124,16 +124,17 @@ def main() -> None:
         print_table(steps)
 
         command = (sys.executable, "-m", "organic_fast", "reconstruct", path, "--out", "out", "--overwrite")
-        stars = ("--fstar", STAR.fstar, "--udstar", STAR.udstar, "--denv", STAR.denv, "--ps", PS)
+        stars = ("--fstar", STAR.fstar, "--udstar", STAR.udstar, "--denv", STAR.denv)
         quiet = {"device": "cpu", "progress": False}
         timed = {
-            "default reconstruction": lambda: of.reconstruct(data, STAR, ps=PS, **quiet),
-            "the same, choosing ps": lambda: of.reconstruct(data, STAR, **quiet),
+            "default reconstruction": lambda: of.reconstruct(data, STAR, **quiet),
+            "the same, finding the star": lambda: of.reconstruct(data, **quiet),
+            "the fast recipe, given ps": lambda: of.reconstruct(data, STAR, ps=PS, recipe="fast", **quiet),
             "the whole command, with plots": lambda: process(*command, *stars, folder=folder),
             "--help": lambda: process(*command[:3], "--help", folder=folder),
         }
         jobs += [{"job": name, "seconds": seconds(work, 3)} for name, work in timed.items()]
-        draws = seconds(lambda: of.bootstrap(data, STAR, ps=PS, nboot=100, **quiet))
+        draws = seconds(lambda: of.bootstrap(data, STAR, nboot=100, **quiet))
         jobs.append({"job": "bootstrap of 100 draws", "seconds": draws})
         if upstream_ms:
             jobs = [job | {"x upstream's job": jobs[0]["seconds"] / job["seconds"]} for job in jobs]

@@ -16,7 +16,9 @@ Work = Callable[[], object]
 PS, FSTAR = 0.17, 0.4
 CHANNELS = {"1,400": 8, "14,000": 80, "140,000": 800, "1,000,000": 5715}  # by points
 SMALL, TENFOLD, HUNDREDFOLD, LARGE = CHANNELS
-_FIXED: dict[str, Any] = {"ps": PS, "epochs": 100}  # steps that do not depend on the data, where growth is measured
+# Steps that do not depend on the data, where growth is measured.
+_FIXED: dict[str, Any] = {"ps": PS, "recipe": "fast", "epochs": 100}
+_FINISHED = _FIXED | {"epochs": 5, "nboot": 1000}
 
 
 def _star() -> Any:
@@ -49,11 +51,11 @@ def make_inputs() -> None:
     for night in range(100):
         of.write_oifits(_simulation(SMALL, night)(), f"nights/{night}.fits")
     for points in (SMALL, LARGE):
-        of.reconstruct(_data(points), _star(), ps=PS, epochs=10).save(f"result {points}", plots=False)
+        of.reconstruct(_data(points), _star(), ps=PS, recipe="fast", epochs=10).save(f"result {points}", plots=False)
     for restarts in (50, 500):
         many = of.reconstruct(_data(), _star(), ps=PS, recipe="paper", nrestart=restarts, epochs=2)
         many.save(f"cube {restarts}", plots=False)
-    of.bootstrap(_data(), _star(), nboot=1000, ps=PS, epochs=5, out="finished", plots=False)
+    of.bootstrap(_data(), _star(), out="finished", **_FINISHED, plots=False)
     of.train("models.fits", "trained", emulate=2, critique=2)
 
 
@@ -97,7 +99,7 @@ def _command(line: str) -> Work:
 
 
 _IMAGING = f"--fstar {FSTAR} --out out"
-_SHORT = f"--ps {PS} --epochs 100 {_IMAGING}"
+_SHORT = f"--ps {PS} --recipe fast --epochs 100 {_IMAGING}"
 _COMMANDS = {
     "--help": "--help",
     "info": f"info {SMALL}.fits",
@@ -123,7 +125,10 @@ JOBS: dict[tuple[str, str, str], Callable[[], Work]] = {
         for n in (SMALL, LARGE)
     },
     **{("Python", "simulate", f"{n} points"): partial(_simulation, n) for n in (SMALL, LARGE)},
-    **{("Python", "reconstruct", f"{n} points"): partial(_reconstruction, n) for n in (SMALL, TENFOLD)},
+    **{("Python", "reconstruct", f"{n} points"): partial(_reconstruction, n) for n in CHANNELS},
+    ("Python", "reconstruct", "finding the star"): lambda: partial(of.reconstruct, _data()),
+    ("Python", "bootstrap", "50 draws"): lambda: partial(of.bootstrap, _data(), _star(), nboot=50, out="out"),
+    ("Python", "grid", "3 points"): lambda: partial(of.grid, _data(), of.SPARCO(fstar=[0.35, FSTAR, 0.45])),
     **{("Python", "reconstruct", f"{n} points, 100 steps"): partial(_reconstruction, n, **_FIXED) for n in CHANNELS},
     **{("Python", "restarts", f"{n} of 100 steps"): partial(_reconstruction, nrestart=n, **_FIXED) for n in (16, 160)},
     **{
@@ -133,7 +138,7 @@ JOBS: dict[tuple[str, str, str], Callable[[], Work]] = {
         for n in (50, 500)
     },
     ("Python", "resume", "a finished bootstrap of 1,000 draws"): lambda: _resumed(
-        "finished", partial(of.bootstrap, _data(), _star(), nboot=1000, ps=PS, epochs=5, out="out")
+        "finished", partial(of.bootstrap, _data(), _star(), out="out", **_FINISHED)
     ),
     ("Python", "resume", "a finished training"): lambda: _resumed(
         "trained", partial(of.train, "models.fits", "out", emulate=2, critique=2, overwrite=True)

@@ -24,7 +24,7 @@ BINARY = SPARCO(
 STARS = Scene.of(BINARY)
 
 _FAST = RECIPES["fast"]
-QUICK = replace(  # the default recipe in a few steps
+QUICK = replace(  # the "fast" recipe in a few steps
     _FAST, nrestart=3, folds=2, stages=(replace(_FAST.stages[0], steps=20, cooldown=5),),
     search=Search(replace(_FAST.search.stage, steps=4, cooldown=2), candidates=2, contenders=2, trial_steps=2),
 )  # fmt: skip

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.grid import run_points
-from ..engine.pixel_size import choose_pixel_size
-from ..engine.settings import Settings, check_settings
-from ..engine.task import Task
+from ..engine.auto.comparison import compared
+from ..engine.settings import AUTO, NONE, Settings, Star, check_settings, is_word
 from ..errors import InputError, checks_flags
 from ..files import PathLike, as_path
 from ..io.results.folder import check_free, discard, staged
@@ -19,9 +18,10 @@ from ..lists import combinations, label
 from ..machine import check_memory
 from ..physics.observations import Observations
 from ..physics.parameters import FRACTION
-from ..physics.sparco import SPARCO, check_star
+from ..physics.sparco import check_star
 from ..prior.prior import Prior
 from ..torch_state import default_torch_state
+from .pictures import with_pictures
 from .result import Result
 
 if TYPE_CHECKING:
@@ -50,24 +50,28 @@ def _saved_points(folder: Path) -> set[str]:
 class Grid:
     points: tuple[Point, ...]  # the values that vary
     results: tuple[Result, ...]
+    log_evidence: tuple[float, ...] = ()  # of each point, less the highest; only the "auto" recipe gives it
 
     @property
     def table(self) -> list[dict[str, Any]]:
-        """A row for each point: its values, and how its median image fits."""
+        """A row for each point: its values, and how its image fits."""
         columns = ("fdata", "chi2_v2", "chi2_cp", "frgl", "ftot")
         return [
             {**point, **{column: getattr(result.fit, column) for column in columns}}
             | {f"chi2_{name}": chi2 for name, chi2 in result.fit.chi2.items()}
-            for point, result in zip(self.points, self.results, strict=True)
+            | ({"log_evidence": self.log_evidence[number]} if self.log_evidence else {})
+            for number, (point, result) in enumerate(zip(self.points, self.results, strict=True))
         ]
 
     @property
     def best(self) -> Result:
-        """The result with the lowest reduced chi2."""
+        """The result with the highest evidence, or with any recipe but "auto" the lowest reduced chi2."""
+        if self.log_evidence:
+            return self.results[self.log_evidence.index(max(self.log_evidence))]
         return min(self.results, key=lambda result: result.fdata)
 
     def plot(self) -> "Figure":
-        """The reduced chi2 against each value that varies."""
+        """What ranks the points, against each value that varies."""
         from ..plots.grid import profiles
 
         return profiles(self.table, list(self.points[0]))
@@ -105,7 +109,7 @@ class Grid:
 
     def __str__(self) -> str:
         rows = [list(self.table[0]), *([f"{value:.5g}" for value in row.values()] for row in self.table)]
-        lines = ["".join(f"{cell:>12}" for cell in row) for row in rows]
+        lines = ["".join(f"{cell:>13}" for cell in row) for row in rows]
         if any(self.results[0].fit.scene.kinds.get(name) == FRACTION for name in self.points[0]):
             waves = dict.fromkeys(f"{result.sparco.wave0 * 1e6:.4g}" for result in self.results)
             lines.append(f"Flux fractions hold at {' or '.join(waves)} micron.")
@@ -122,7 +126,7 @@ class Grid:
 @checks_flags
 def grid(
     data: Observations,
-    star: SPARCO | None,
+    star: Star = AUTO,
     *,
     mu: float | Sequence[float] | None = None,
     ps: float | Sequence[float] | None = None,
@@ -133,32 +137,33 @@ def grid(
 ) -> Grid:
     """Reconstruct at each combination of the lists in `mu`, `ps` and `star`, with `reconstruct`'s other options.
 
-    With `out`, the grid is saved there, and a folder that is taken is refused before any work.
+    A list for `mu` makes "fast" the default recipe. With `out`, the grid is saved there, and a folder that is
+    taken is refused before any work.
     """
-    star = check_star(star)
-    points = combinations({"mu": mu, "ps": ps} | vars(star))
+    stars = None if is_word(star, AUTO) else check_star(star)
+    points = combinations({"mu": mu, "ps": ps} | (vars(stars) if stars else {}))
     if not points[0]:
         raise InputError("A grid needs a list for mu, ps or a value of SPARCO.")
     if out is not None:
         _check_free(out, points, overwrite)
-    options["prior"] = Prior.load(options.get("prior", "disc"))
+    options = with_pictures(options | {"ps": None if "ps" in points[0] else ps})
+    if "mu" in points[0] and options.get("recipe") is None:
+        options["recipe"] = "fast"
+    if not any(is_word(options.get("prior", AUTO), word) for word in (AUTO, NONE)):
+        options["prior"] = Prior.load(options["prior"])
 
     each: list[Settings] = []
     for point in points:
-        each.append(check_settings(data, star.at(point), mu=point.get("mu", mu), ps=point.get("ps", ps), **options))
+        varied: dict[str, Any] = {"mu": point.get("mu", mu), "ps": point.get("ps", ps)}
+        settings = check_settings(data, stars.at(point) if stars else AUTO, **options | varied)
+        each.append(replace(settings, priors=each[0].priors) if each else settings)
         if len(each) == 1:  # every point's result has the same size
             check_memory(f"A grid of {len(points):,} points", len(points) * each[0].result_bytes)
-    if ps is None:
-        chosen = choose_pixel_size(each[len(each) // 2])
-        each = [replace(settings, ps=chosen) for settings in each]
-
-    results: dict[int, Result] = {}
-    for size in dict.fromkeys(settings.ps for settings in each):
-        numbers = [i for i, settings in enumerate(each) if settings.ps == size]
-        first = Task(each[numbers[0]])
-        found = run_points([first.varied(settings=each[i]) for i in numbers])
-        results |= dict(zip(numbers, map(Result.of, found), strict=True))
-    finished = Grid(tuple(points), tuple(results[i] for i in range(len(points))))
+    if each[0].recipe.is_auto:
+        results, evidence = zip(*compared(each), strict=True)
+        finished = Grid(tuple(points), tuple(map(Result.of, results)), tuple(e - max(evidence) for e in evidence))
+    else:
+        finished = Grid(tuple(points), tuple(map(Result.of, run_points(each))))
     if out is not None:
         finished.save(out, overwrite=overwrite, plots=plots)
     return finished

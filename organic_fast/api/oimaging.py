@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.auto.redrawing import redrawn
 from ..engine.combine import origin_is_free
-from ..engine.recipes import choose_recipe
-from ..engine.reconstruction import execute, plan, settle
+from ..engine.recipes import Recipe, choose_recipe
+from ..engine.reconstruction import execute, plan, reconstruction, settle
 from ..engine.scoring import measure, observables, plain_likelihood
-from ..engine.settings import check_settings
+from ..engine.settings import AUTO, NONE, Settings, check_settings, is_word
 from ..engine.task import Task
 from ..errors import InputError, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
@@ -35,10 +36,11 @@ from ..physics.units import MAS, Array
 from ..prior.prior import Prior, shipped_priors
 from ..torch_state import default_torch_state
 from ..version import __version__
+from .pictures import with_pictures
 from .result import Result
 
-# The start image's pixels serve the prior if its own choice is within this factor of them. At a factor of 2, the
-# FKV1137 sample fitted worse on them (chi2 2.1) than on the prior's, regridded (1.4).
+# A recipe that tunes the generator works on the start image's pixels if its own choice is within this factor of them.
+# At a factor of 2, the FKV1137 sample fitted worse on them (chi2 2.1) than on the prior's, regridded (1.4).
 _SAME_PIXELS = 1.25
 _GUI_MAXITERS = (50, 200)  # its defaults, now and in early releases, which are meant for other programs
 _NOTABLE_LOSS = 0.01  # of the flux
@@ -47,7 +49,7 @@ _NOTABLE_RISE = 1.2  # of the reduced chi2
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    result: Result  # on the prior's own grid
+    result: Result  # on the pixels that it was fitted on
     image: Array  # as written: on the start image's grid, in its orientation
     chisq: float  # reduced, of `image`
     notes: tuple[str, ...]
@@ -74,28 +76,30 @@ def oimaging(
             f"The pixels of INIT_IMG, {canvas.ps:.3g} mas, are too coarse for the longest baseline. "
             f"Give it pixels below {data.resolution:.3g} mas."
         )
-    chosen, cap = _options(parameters, options)
+    chosen, capped = _options(parameters, with_pictures(options))
     chosen |= {"components": stars.beside(options.get("components", ())), "fit": stars.renamed(options.get("fit"))}
-    task = settle(check_settings(data, stars.star, **chosen))
-    if options.get("ps") is None and abs(math.log(task.geometry.ps / canvas.ps)) < math.log(_SAME_PIXELS):
-        task = Task(replace(task.settings, ps=canvas.ps))  # regridding then blurs nothing
-    result = Result.of(execute(task, planned := plan(task)))
-    if planned.stages[-1].steps == cap:
-        result = _cut_short(result, cap)
+    settings = check_settings(data, stars.star, **chosen)
+    start = Canvas.of(request.start, not origin_is_free(data, settings.scene)).start(request.start)
+    if started := settings.recipe.is_auto and settings.start is None and start is not None:
+        settings = replace(settings, start=start)
+    result = _reconstruct(settings, canvas.ps)
+    steps, limit = result.settings.stages[-1]["steps"], _limit(settings.recipe)
+    if capped and steps == limit:
+        result = _cut_short(result, limit)
 
-    anchored = not origin_is_free(result.data, result.fit.scene)
-    canvas = Canvas.of(request.start, anchored)
-    image = canvas.regrid(result.image, result.ps, anchored)
+    canvas, image, scene = _on_canvas(request, settings, result)
     if not (inside := float(image.sum())) > 0:
         raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
     image, lost = image * flux / inside, abs(round(1 - inside, 9))
-    models, chisq = _models(result.data, canvas, image, result.fit.scene, result.settings.smearing)
+    models, chisq = _models(result.data, canvas, image, scene, result.settings.smearing)
     # The GUI needs each of these keys.
     parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": result.settings.mu, "RGL_PRIO": ""}
-    parameters.used |= use_cards(data.used) | star_cards(result.fit.scene, stars, parameters)
-    notes = (*result.notes, *data.notes, *_notes(request, result, lost, chisq, ignored))
-    scores = _scores(task, result, planned.stages[-1].steps) | {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
-    scores |= component_cards(result.fit.scene, stars)
+    parameters.used |= {"RGL_NAME": settings.prior_name} | use_cards(data.used)
+    parameters.used |= star_cards(scene, stars, parameters)
+    notes = (*result.notes, *data.notes, *_notes(request, result, lost, chisq, started, ignored))
+    scores = {"NITER": steps, "CONVERGE": steps < limit} | _scores(result)
+    scores |= {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
+    scores |= component_cards(scene, stars)
     scores["UNUSED"] = " ".join([*parameters.unused(), *ignored])
     write_answer(request, canvas, image, models, scores, notes, path, overwrite)
     return Answer(result, canvas.as_stored(image), chisq, notes)
@@ -112,28 +116,55 @@ def _check_output(path: Path, overwrite: bool) -> bool:
     return False
 
 
-def _options(parameters: Parameters, given: dict[str, Any]) -> tuple[dict[str, Any], int | None]:
-    """The options of `reconstruct`, and MAXITER if it allows fewer steps than the recipe does."""
-    named = str(parameters.given.get("RGL_NAME", "")).lower()
-    prior = Prior.load(given.get("prior", named if named in shipped_priors() else "disc"))
-    mu = given.get("mu")
-    # The weight of another program's regulariser, often 1e6, says nothing about ours.
-    if mu is None and named == prior.name.lower() and not parameters.logical("AUTO_WGT", False):
-        mu = parameters.number("RGL_WGT", low=0) if "RGL_WGT" in parameters.given else None
-    recipe = choose_recipe(given.get("recipe", "fast"), None, given.get("epochs"), mu)
+def _limit(recipe: Recipe) -> int:
+    """The steps that MAXITER counts."""
+    return recipe.steps if recipe.is_auto else recipe.stages[-1].steps
+
+
+def _options(parameters: Parameters, given: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The options of `reconstruct`, and whether MAXITER allows fewer steps than the recipe does."""
+    named, mu = str(parameters.given.get("RGL_NAME", "")).lower(), given.get("mu")
+    prior = given.get("prior", named if named in (*shipped_priors(), NONE) else AUTO)
+    if not (is_word(prior, AUTO) or is_word(prior, NONE)):
+        prior = Prior.load(prior)
+        # The weight of another program's regulariser, often 1e6, says nothing about ours.
+        is_ours = named == prior.name.lower() and prior.discriminator is not None
+        if mu is None and is_ours and not parameters.logical("AUTO_WGT", False):
+            mu = parameters.number("RGL_WGT", low=0) if "RGL_WGT" in parameters.given else None
+    recipe = choose_recipe(given.get("recipe"), None, given.get("epochs"), mu)
     limit = parameters.integer("MAXITER", -1, -1, 2**63) if given.get("epochs") is None else -1
     limit = -1 if limit in _GUI_MAXITERS else limit
-    if capped := 0 <= limit < recipe.stages[-1].steps:
+    if capped := 0 <= limit < _limit(recipe):
         recipe = replace(recipe.ending_after(limit), folds=recipe.folds)
-    parameters.used |= {"MAXITER": limit if limit >= 0 else recipe.stages[-1].steps}
-    parameters.used |= {"RGL_NAME": prior.name, "AUTO_WGT": mu is None}
-    return given | {"prior": prior, "recipe": recipe, "epochs": None}, limit if capped else None
+    parameters.used |= {"MAXITER": limit if limit >= 0 else _limit(recipe), "AUTO_WGT": mu is None}
+    return given | {"prior": prior, "recipe": recipe, "epochs": None}, capped
+
+
+def _reconstruct(settings: Settings, canvas_ps: float) -> Result:
+    if settings.recipe.is_auto:
+        return Result.of(reconstruction(settings))
+    task = settle(settings)
+    if settings.ps is None and abs(math.log(task.geometry.ps / canvas_ps)) < math.log(_SAME_PIXELS):
+        task = Task(replace(task.settings, ps=canvas_ps))  # regridding then blurs nothing
+    return Result.of(execute(task, plan(task)))
 
 
 def _cut_short(result: Result, steps: int) -> Result:
     """A poor fit then says nothing against the prior."""
     cause = f"MAXITER = {steps} ended the fit early. Set it to -1 for the usual image."
-    return replace(result, notes=(cause, *(note for note in result.notes if "could not fit" not in note)))
+    return replace(result, notes=(cause, *(note for note in result.notes if not note.startswith("No image fits"))))
+
+
+def _on_canvas(request: Request, settings: Settings, result: Result) -> tuple[Canvas, Array, Scene]:
+    """The start image's grid, the flux that falls on it, and the stars beside that."""
+    scene = result.fit.scene
+    scene = Scene(scene.star, scene.components[: len(settings.scene.components)])  # less any that were found
+    anchored = not origin_is_free(result.data, scene) or settings.support is not None
+    canvas = Canvas.of(request.start, anchored)
+    if not settings.recipe.is_auto:
+        return canvas, canvas.regrid(result.image, result.ps, anchored), scene
+    picture = redrawn(settings, result, canvas.ps, canvas.off_centre * anchored)
+    return canvas, replace(canvas, centre=canvas.centre.round()).regrid(*picture, anchored), scene
 
 
 def _models(
@@ -158,11 +189,9 @@ def _models(
     return models, fit.fdata
 
 
-def _scores(task: Task, result: Result, steps: int) -> dict[str, object]:
+def _scores(result: Result) -> dict[str, object]:
     settings, used = result.settings, result.data.used
     return {
-        "NITER": steps,
-        "CONVERGE": steps < task.settings.recipe.stages[-1].steps,
         "PROCSOFT": f"organic-fast {__version__}",
         "USE": ", ".join(used),
         "NV2": len(used.get("v2", ())),
@@ -178,7 +207,9 @@ def _scores(task: Task, result: Result, steps: int) -> dict[str, object]:
     }
 
 
-def _notes(request: Request, result: Result, lost: float, chisq: float, ignored: Sequence[str]) -> list[str]:
+def _notes(
+    request: Request, result: Result, lost: float, chisq: float, started: bool, ignored: Sequence[str]
+) -> list[str]:
     notes = []
     if lost > _NOTABLE_LOSS:
         notes.append(f"{100 * lost:.0f} per cent of the flux fell outside INIT_IMG. Give it a wider field.")
@@ -192,4 +223,5 @@ def _notes(request: Request, result: Result, lost: float, chisq: float, ignored:
         f"{key} = {value}" + (f" (used {used[key]})" if key in used else "")
         for key, value in request.parameters.unused().items()
     ]
-    return [*notes, *(f"Not used: {what}" for what in ("the pixel values of INIT_IMG", *changes, *ignored))]
+    unused = [] if started else ["the pixel values of INIT_IMG"]
+    return [*notes, *(f"Not used: {what}" for what in (*unused, *changes, *ignored))]

@@ -20,7 +20,7 @@ COMMANDS = {
     "demo": "simulate an observation and image it; needs no data",
     "info": "summarise OIFITS files, and suggest a pixel size and field",
     "reconstruct": "image OIFITS data",
-    "bootstrap": "image OIFITS data, with error maps from resamples",
+    "bootstrap": "image OIFITS data, with error maps",
     "grid": "image OIFITS data over lists of mu, pixel size and SPARCO values",
     "simulate": "write the OIFITS file that an image and its stars would give",
     "train": "train a prior on a built-in family of models, or on your own images",

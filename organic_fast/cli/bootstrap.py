@@ -1,4 +1,4 @@
-"""Image OIFITS data and resamples of them, and write error maps. The same command resumes or extends a run."""
+"""Image OIFITS data, and write error maps from many draws. The same command resumes or extends a run."""
 
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError, check_number, check_positive
 from .data import add_data, read_data, show_data
-from .options import add_imaging, add_sparco, read_imaging, read_sparco
+from .options import add_imaging, add_sparco, read_imaging, read_star
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("bootstrap").add_argument
     add("--out", required=True, metavar="FOLDER", help="for the draws, as they are finished, and the maps")
     add("--nboot", type=int, default=1000, metavar="N", help="draws (default %(default)s)")
-    add("--resample", choices=("blocks", "points"), default="blocks", help="default %(default)s")
+    add("--resample", choices=("noise", "blocks", "points"), help="default noise; blocks with any recipe but auto")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers then make the draws")
     circle: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("EAST", "NORTH", "RADIUS")}
     add("--region", action="append", default=[], help="print the flux in a circle, in mas; may be repeated", **circle)
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     for east, north, radius in args.region:
         check_number("A region's position", east + north), check_positive("A region's radius", radius)
-    star, data = read_sparco(args), read_data(args)
+    star, data = read_star(args), read_data(args)
     show_data(data)
 
     from ..api.bootstrap import bootstrap

@@ -17,13 +17,15 @@ def run(args: Namespace) -> None:
     import numpy as np
     import torch
 
-    from ..analysis.metrics import ncc
+    from ..analysis.metrics import misplaced, ncc
     from ..analysis.simulation import simulate
     from ..api.reconstruct import reconstruct
+    from ..engine.recipes import choose_recipe
     from ..files import refuse_existing
     from ..io.images import write_image
     from ..io.oifits import write_oifits
     from ..io.results import check_free
+    from ..physics.pixels import regrid
     from ..physics.sparco import SPARCO
     from ..physics.units import sky_offsets
     from ..prior.sources import FAMILIES
@@ -42,11 +44,15 @@ def run(args: Namespace) -> None:
     print(data, flush=True)
 
     options = read_imaging(args)
-    options.setdefault("ps", _PS)
-    result = reconstruct(data, star, **options)
+    if choose_recipe(options.get("recipe"), None, None, options.get("mu")).is_auto and "fit" not in options:
+        result = reconstruct(data, **options)
+    else:
+        result = reconstruct(data, star, **{"ps": _PS} | options)
     print(result)
-    if result.ps == _PS and result.image.shape == truth.shape:
-        print(f"{'Truth:':16}normalised cross-correlation {ncc(result.image, truth):.4f}")
+    likeness = ncc(regrid(result.image, result.ps, len(truth), _PS), truth)
+    astray = misplaced(result.image, truth, result.ps, data.resolution, truth_ps=_PS)
+    print(f"{'Truth:':16}fstar = {star.fstar}, udstar = {star.udstar} mas, denv = {star.denv}")
+    print(f"{'Against it:':16}{astray:.1%} of the flux misplaced, normalised cross-correlation {likeness:.4f}")
     result.save(out, overwrite=args.overwrite, plots=args.plots)
     write_image(truth / truth.sum(), _PS, out / "truth.fits", overwrite=args.overwrite)
     write_oifits(data, out / "observation.oifits", overwrite=args.overwrite)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from .data import add_data, read_data, show_data
-from .options import add_imaging, add_output, add_sparco, read_imaging, read_sparco
+from .options import add_imaging, add_output, add_sparco, read_imaging, read_star
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     vars(args).update({name: value[0] for name, value in vars(args).items() if _one_number(value)})
-    star, data = read_sparco(args), read_data(args)
+    star, data = read_star(args), read_data(args)
     show_data(data)
 
     from ..api.grid import grid

@@ -2,14 +2,15 @@
 
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
-from typing import Any
+from typing import Any, Literal
 
+from ..errors import InputError
 from ..physics.sparco import PARAMETERS, SPARCO
 from .components import add_components, read_components
 
 _SPARCO_HELP = {
     "wave0": "wavelength in metres at which the flux fractions hold",
-    "fstar": "flux fraction of the primary star; 0 for none",
+    "fstar": "flux fraction of the primary star, 0 for none",
     "dstar": "spectral index of the primary",
     "xstar": "offset of the primary toward the east, in mas",
     "ystar": "offset of the primary toward the north, in mas",
@@ -22,28 +23,44 @@ _SPARCO_HELP = {
     "fbkg": "flux fraction of the over-resolved background",
     "dbkg": "spectral index of the background",
 }
-_UNUSUAL = {"fstar": "required", "wave0": "default: 1.65e-6 for data that reach the H band, else their middle"}
+_WAVE0 = "default: 1.65e-6 for data that reach the H band, else their middle"
 
 
-def add_sparco(parser: ArgumentParser, lists: bool = False) -> None:
+def add_sparco(parser: ArgumentParser, lists: bool = False, required: bool = False) -> None:
+    """`required` is for --fstar, whose default in Python suits no star in particular."""
     group = parser.add_argument_group("stars and background (SPARCO)")
+    unusual = {"wave0": _WAVE0, "fstar": "required" if required else "default: a star is looked for"}
     for field in fields(SPARCO):
-        required = field.name == "fstar"  # its default suits no star in particular
-        text = f"{_SPARCO_HELP[field.name]} ({_UNUSUAL.get(field.name, 'default %(default)g')})"
+        text = f"{_SPARCO_HELP[field.name]} ({unusual.get(field.name, f'default {field.default:g}')})"
         option: dict[str, Any] = {"type": float, "nargs": "+" if lists else None, "metavar": "X", "help": text}
-        group.add_argument(f"--{field.name}", default=field.default, required=required, **option)
+        group.add_argument(f"--{field.name}", default=SUPPRESS, required=required and field.name == "fstar", **option)
 
 
 def read_sparco(args: Namespace) -> SPARCO:
-    return SPARCO(**{name: getattr(args, name) for name in PARAMETERS})
+    return SPARCO(**{name: getattr(args, name) for name in PARAMETERS if name in args})
+
+
+def read_star(args: Namespace) -> SPARCO | Literal["auto"]:
+    if "fstar" in args:
+        return read_sparco(args)
+    if given := [f"--{name}" for name in PARAMETERS if name in args]:
+        raise InputError(
+            f"--fstar must be given with {', '.join(given)}. To have it measured, give a guess and add --fit fstar, "
+            "or leave out all of the stars' options."
+        )
+    return "auto"
 
 
 # Only the options given are passed on, so the defaults are those of `reconstruct`.
 _IMAGING: dict[str, dict[str, Any]] = {
-    "prior": {"help": "disc (the default), pinwheel, star or a weights file"},
+    "prior": {"help": "auto (the default), broad, disc, pinwheel, star, none (pixels alone) or a weights file"},
     "ps": {"type": float, "metavar": "MAS", "help": "pixel size (default: from the coverage and the source's size)"},
+    "npix": {"type": int, "metavar": "N", "help": "width in pixels (default: the source's, or 128 with --ps)"},
+    "start": {"metavar": "FILE", "help": "a FITS image to begin from"},
+    "support": {"metavar": "FILE", "help": "a FITS mask, outside which there is no flux"},
+    "noise": {"choices": ("auto", "quoted"), "help": "default auto: learn the true errors from the data"},
     "fit": {"nargs": "+", "metavar": "NAME", "help": "values to fit with the image, such as fstar denv point1.east"},
-    "recipe": {"choices": ("fast", "paper", "upstream"), "help": "default fast"},
+    "recipe": {"choices": ("auto", "fast", "paper", "upstream"), "help": "default auto, or fast with --mu"},
     "nrestart": {"type": int, "metavar": "N", "help": "default: the recipe's"},
     "epochs": {"type": int, "metavar": "N", "help": "steps of the last stage (default: the recipe's, or its rule)"},
     "mu": {"type": float, "metavar": "X", "help": "weight of the discriminator (default: the recipe's)"},

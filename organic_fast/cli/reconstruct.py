@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from .data import add_data, read_data, show_data
-from .options import add_imaging, add_output, add_sparco, read_imaging, read_sparco
+from .options import add_imaging, add_output, add_sparco, read_imaging, read_star
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    star = read_sparco(args)
+    star = read_star(args)
 
     from ..io.results import check_free
 

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--name", default="simulated", help="target name to write (default %(default)s)")
     parser.add_argument("--no-smearing", dest="smearing", action="store_false", help="take channels as having no width")
     add_components(parser)
-    add_sparco(parser)
+    add_sparco(parser, required=True)
     add_data(parser, "--like", "OIFITS files whose coverage and error bars to use, in place of tracks")
 
     tracks = parser.add_argument_group("tracks")

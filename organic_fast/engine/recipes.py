@@ -105,8 +105,10 @@ RECIPES = {
 }
 
 
-def choose_recipe(recipe: str | Recipe, nrestart: int | None, epochs: int | None, mu: float | None) -> Recipe:
+def choose_recipe(recipe: str | Recipe | None, nrestart: int | None, epochs: int | None, mu: float | None) -> Recipe:
     """A recipe by name, with the user's overrides. `epochs` is the length of the last stage."""
+    if recipe is None:  # the discriminator belongs to the recipes that tune the generator
+        recipe = "fast" if mu is not None and check_number("mu", mu, 0) else "auto"
     if not isinstance(recipe, Recipe):
         check_choice("recipe", recipe, RECIPES)
         recipe = RECIPES[recipe]

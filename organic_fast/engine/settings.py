@@ -117,15 +117,17 @@ def check_settings(
     check_data(data)
     data = data.using(use)
     _check_coverage(data)
-    if recipe is None:  # the discriminator and given latent vectors belong to the recipes that tune the generator
-        recipe = "fast" if latents is not None or mu else AUTO
+    if recipe is None and latents is not None:
+        recipe = "fast"
     chosen, find_star = choose_recipe(recipe, nrestart, epochs, mu), is_word(star, AUTO)
     check_choice("noise", noise, (AUTO, "quoted"))
     if chosen.is_auto:
         _refuse({"mu": chosen.mu, "latents": latents is not None}, "the recipe 'fast', 'paper' or 'upstream'")
     else:
         given = {"npix": npix, "start": start, "support": support, "prior='none'": is_word(prior, NONE)}
-        _refuse(given | {"Finding the star": find_star}, f"the recipe 'auto', not {chosen.name!r}")
+        _refuse(given, f"the recipe 'auto', not {chosen.name!r}")
+        if find_star:
+            raise InputError(f"The recipe {chosen.name!r} cannot find the star. Give star (--fstar), or use 'auto'.")
     formulas = chosen.is_auto and (is_word(prior, AUTO) or is_word(prior, NONE))
     every = () if is_word(prior, NONE) else shipped_priors()
     priors = tuple(map(Prior.load, every if formulas else ["disc" if is_word(prior, AUTO) else prior]))

@@ -20,11 +20,12 @@ def _lines(table: Table, names: Sequence[str], along: str) -> dict[str, list[Map
 
 def profiles(table: Table, names: Sequence[str]) -> Figure:
     figure = new_figure(0.2 + 4.2 * len(names), 3.7)
+    rank, title = ("log_evidence", "Log evidence") if "log_evidence" in table[0] else ("fdata", "Reduced chi2")
     for i, name in enumerate(names):
         axes, lines = panel(figure, Box(0.85 + 4.2 * i, 0.55, 3.3, 3.0)), _lines(table, names, name)
         for others, rows in lines.items():
-            axes.plot([row[name] for row in rows], [row["fdata"] for row in rows], "o-", markersize=4, label=others)
-        axes.set(xlabel=name, ylabel="Reduced chi2")
+            axes.plot([row[name] for row in rows], [row[rank] for row in rows], "o-", markersize=4, label=others)
+        axes.set(xlabel=name, ylabel=title)
         if name == "mu":
             smallest = min((row["mu"] for row in table if row["mu"] > 0), default=1)
             axes.set_xscale("symlog", linthresh=smallest)

@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 from cases import QUICK, random_data, random_prior, relative_error
 
@@ -19,6 +20,25 @@ def test_each_point_is_the_reconstruction_with_its_values(recipe):
         alone = of.reconstruct(DATA, of.SPARCO(fstar=point["fstar"]), mu=point["mu"], ps=point["ps"], **options)
         assert (result.ps, result.sparco, result.settings.mu) == (alone.ps, alone.sparco, alone.settings.mu)
         assert relative_error(result.cube, alone.cube) < 1e-4
+
+
+def test_a_wrong_star_cannot_hide_behind_errors_of_its_own():
+    ring = np.exp(-((np.hypot(*np.indices((32, 32)) - 16) - 8) ** 2) / 8)
+    data = of.simulate(ring, 0.5, of.SPARCO(fstar=0.5), stations=["medium", "large"], hour_angles=[-2, 0, 2])
+    grid = of.grid(data, of.SPARCO(fstar=[0.5, 0.7, 0.35]), prior="none")
+    assert grid.best is grid.results[0] and [row["log_evidence"] < -10 for row in grid.table] == [False, True, True]
+    assert len({(result.ps, result.image.shape, result.noise.levels) for result in grid.results}) == 1
+    assert grid.best.noise.as_quoted and grid.best.fdata < 1.2 and grid.results[1].noise.chi2 > 3
+    assert [result.sparco.fstar for result in grid.results] == [0.5, 0.7, 0.35]
+    assert grid.plot().axes[0].get_ylabel() == "Log evidence"
+
+    sizes = of.grid(data, ps=[0.1, 0.5], npix=32, prior="none")  # the finer field cannot hold the ring
+    assert sizes.best.ps == 0.5 and sizes.best.sparco.fstar == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_list_of_mu_means_the_fast_recipe_for_every_point():
+    grid = of.grid(DATA, None, mu=[0, 1], prior=PRIOR, ps=1.0, nrestart=1, epochs=1)
+    assert [result.settings.recipe for result in grid.results] == ["fast", "fast"]
 
 
 def test_the_command_writes_a_table_an_l_curve_and_each_result(tmp_path, capsys):

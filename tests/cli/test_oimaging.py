@@ -12,11 +12,13 @@ from oifits_cases import save, t3, vis, vis2
 from scipy.special import j1
 
 import organic_fast as of
+from organic_fast.api import oimaging as api
 from organic_fast.api.oimaging import _models
 from organic_fast.cli import main, oimaging
 from organic_fast.io.cards import decode_text
 from organic_fast.io.oimaging import Canvas, read_request, star_cards
 from organic_fast.physics.scene import Scene
+from organic_fast.physics.units import sky_offsets
 from organic_fast.prior import prior as priors
 
 INPUT, OUTPUT = "IMAGE-OI INPUT PARAM", "IMAGE-OI OUTPUT PARAM"
@@ -117,7 +119,7 @@ def check_models(hdus):
 def test_samples_follow_the_protocol(sample, points, shared, tmp_path, capsys):
     source, out = shared / "oifits" / sample, tmp_path / "out.fits"
     PRIOR.save(tmp_path / "my prior")
-    options = f"-verb=1 --prior '{tmp_path}/my prior' --nrestart 2 --epochs 3 --no-smearing"
+    options = f"-verb=1 --prior '{tmp_path}/my prior' --recipe fast --nrestart 2 --epochs 3 --no-smearing"
     assert main(["oimaging", options, "", str(source), str(out)]) == 0
     assert "CHISQ" in capsys.readouterr().out
     with fits.open(source) as given, fits.open(out) as hdus:
@@ -145,6 +147,61 @@ def test_samples_follow_the_protocol(sample, points, shared, tmp_path, capsys):
     of.oimaging(out, tmp_path / "again.fits", prior=PRIOR, ps=0.3, recipe=QUICK)  # as the GUI's "continue" does
     with fits.open(tmp_path / "again.fits") as hdus:
         assert check_models(hdus) == points
+
+
+@pytest.fixture(scope="module")
+def lopsided():
+    """A star with a blob to its north-east, and the data of both."""
+    east, north = np.meshgrid(*sky_offsets(32, 0.5))
+    image, star = np.exp(-(np.hypot(east - 2, north - 3) ** 2) / 3), of.SPARCO(fstar=0.4, udstar=0)
+    return image, star, of.simulate(image, 0.5, star, stations=["medium", "large"], hour_angles=[-2, 0, 2])
+
+
+def asked_of(data, path, pixels, wcs, **keys):
+    of.write_oifits(data, path)
+    with fits.open(path, "append") as hdus:
+        header = {"HDUNAME": "START", "CDELT1": -0.4 / 3.6e6, "CDELT2": 0.4 / 3.6e6} | wcs
+        hdus.append(fits.ImageHDU(pixels, fits.Header(header)))
+        hdus.append(fits.BinTableHDU(header=fits.Header({"INIT_IMG": "START"} | keys), name=INPUT))
+    return path
+
+
+ONE_STAR = {"SNMODS": 1, "SWAVE0": 1.65e-6, "SMOD1": "STAR", "SFLU1": 0.4, "SIDX1": -4.0}
+
+
+@pytest.mark.parametrize("wcs", [{}, {"CDELT1": 0.4 / 3.6e6, "CRPIX1": 20.3, "CRPIX2": 18.8}])
+def test_the_default_image_still_fits_on_a_grid_whose_pixels_miss_the_star(wcs, lopsided, tmp_path):
+    _, star, data = lopsided
+    gui = {"MAXITER": 50, "RGL_NAME": "none"} | ONE_STAR
+    made = of.oimaging(asked_of(data, tmp_path / "in.fits", np.ones((48, 50)), wcs, **gui), tmp_path / "out.fits")
+    plain = of.reconstruct(of.read_oifits(tmp_path / "in.fits"), star, prior="none")
+    assert np.array_equal(made.result.image, plain.image) and "Not used: the pixel values of INIT_IMG" in made.notes
+    assert made.chisq == pytest.approx(plain.fdata, rel=0.03) and made.chisq < 1.2
+    image, ps = of.read_image(tmp_path / "out.fits")
+    east, north = sky_offsets(len(image), ps)
+    assert (image.sum(axis=0) @ east, image.sum(axis=1) @ north) == pytest.approx((2, 3), abs=0.1)
+
+
+def test_init_img_is_the_start_however_it_is_stored(lopsided, tmp_path, monkeypatch):
+    image, _, data = lopsided
+    seen, run = [], api.reconstruction
+    monkeypatch.setattr(api, "reconstruction", lambda settings: run(seen.append(settings.start) or settings))
+    wcs = {"CDELT1": 0.5 / 3.6e6, "CDELT2": 0.5 / 3.6e6, "CRPIX1": 17, "CRPIX2": 17}
+    source = asked_of(data, tmp_path / "in.fits", image[:, ::-1], wcs, MAXITER=4, **ONE_STAR)
+    made = of.oimaging(source, tmp_path / "out.fits", prior="none")
+    np.testing.assert_allclose(seen[0].pixels, image, atol=1e-12)
+    assert seen[0].ps == pytest.approx(0.5) and not any("INIT_IMG" in note for note in made.notes)
+    assert made.notes[0].startswith("MAXITER = 4 ended") and fits.getval(tmp_path / "out.fits", "NITER", OUTPUT) == 4
+
+
+def test_stars_that_are_not_declared_are_in_the_image(tmp_path):
+    image = np.zeros((32, 32))
+    image[16, 15], image[22, 7] = 0.7, 0.3
+    data = of.simulate(image, 0.5, None, stations=["medium", "large"], hour_angles=[-2, 0, 2], cp_error=2)
+    source = asked_of(data, tmp_path / "in.fits", np.ones((120, 120)), {"CDELT1": -1 / 3.6e7, "CDELT2": 1 / 3.6e7})
+    made = of.oimaging(source, tmp_path / "out.fits", prior="none")
+    assert made.chisq < 1.2 and fits.getval(tmp_path / "out.fits", "SNMODS", INPUT) == 0
+    assert (made.image[:60, 60:].sum(), made.image[60:, :60].sum()) == pytest.approx((0.7, 0.3), abs=0.02)
 
 
 def test_a_positive_cdelt1_is_read_as_bsmem_wrote_it(shared):
@@ -219,8 +276,8 @@ def test_components_keep_their_spelling_and_new_ones_get_capitals(ask):
 
 def test_a_fit_that_maxiter_ended_says_so_and_blames_no_prior(answer):
     whole, cut = (" ".join(answer(**STARS, **keys)[OUTPUT].header["COMMENT"]) for keys in ({}, {"MAXITER": 1}))
-    assert "prior could not fit" in whole and "MAXITER" not in whole
-    assert "MAXITER = 1 ended the fit" in cut and "prior could not fit" not in cut
+    assert "limit of steps" in whole and "MAXITER" not in whole
+    assert "MAXITER = 1 ended the fit" in cut and "No image fits" not in cut
 
 
 BLACK_BODIES = {key: value for key, value in STARS.items() if key not in ("SIDX0", "SIDX3")}

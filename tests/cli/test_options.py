@@ -28,6 +28,7 @@ IMAGING = (
     "--use-low-cp-approx --no-smearing --seed 3 --backend auto --device cpu --precision fp32 --quiet "
     "--component gaussian:flux=0.1,fwhm=2"
 )
+AUTO = "--recipe auto --prior none --ps 0.5 --npix 32 --start blob.fits --support mask.fits --noise quoted --epochs 5"
 OUTPUT = "--out out --overwrite --no-plots"
 
 
@@ -50,6 +51,13 @@ def starred(folder="out"):
     return all(getattr(result.sparco, name) == value for name, value in given.items() if name != "fstar")
 
 
+def automatic(folder="out"):
+    """AUTO reached the result."""
+    result = of.load(folder)
+    assert (result.settings.recipe, result.settings.prior, result.image.shape) == ("auto", "none", (32, 32))
+    return result.noise.levels == () and result.image[:6].sum() < 1e-9
+
+
 def simulated():
     return of.read_oifits("new.fits")
 
@@ -61,6 +69,13 @@ def trained():
 # A command line, and what must then hold of its files or of what it printed. SCHEDULER stands for a cluster's address.
 RUNS = {
     f"demo {IMAGING} {OUTPUT}": lambda _: imaged().data.provenance.target == "Demo disc",
+    f"demo {AUTO} {OUTPUT}": lambda _: automatic(),
+    f"reconstruct small.fits {AUTO} {OUTPUT}": lambda printed: automatic() and "star:" in printed,
+    f"grid small.fits {AUTO} {OUTPUT} --fstar 0.1 0.3": lambda _: automatic("out/fstar=0.3"),
+    f"bootstrap small.fits {AUTO} --fstar 0 --out out --no-plots --nboot 2 --resample noise": lambda _: (
+        automatic() and of.load_bootstrap("out").resample == "noise"
+    ),
+    f"oimaging {AUTO} --use v2 cp -- in.fits new.fits": lambda _: fits.getval("new.fits", "RGL_NAME", 2) == "none",
     f"info night.fits {DATA}": lambda printed: "Pixel size" in printed,
     f"reconstruct night.fits {DATA} {STARS} {IMAGING} {OUTPUT}": lambda _: starred(),
     f"grid night.fits {DATA} {STARS} {IMAGING} {OUTPUT} --mu 0 1": lambda _: starred("out/mu=1.0"),
@@ -84,6 +99,9 @@ RUNS = {
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     of.write_oifits(of.simulate(np.eye(4), 0.5, stations="A0-G1-J2-K0", name="Star"), "night.fits")
+    blob = np.exp(-(np.hypot(*np.indices((16, 16)) - 8) ** 2) / 10)
+    of.write_oifits(of.simulate(blob, 0.5, stations="large", hour_angles=[-2, 0, 2]), "small.fits")
+    write_image(blob, 0.5, "blob.fits"), write_image(np.ones((16, 16)), 0.5, "mask.fits")
     random_prior(16, (16, 16), (16,)).save("tiny")
     write_image(np.random.default_rng(0).random((2, 8, 8)), 0.5, "cube.fits")
     settings = fits.Header(

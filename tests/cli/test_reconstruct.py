@@ -42,7 +42,10 @@ def test_options_reach_the_result_and_nothing_is_overwritten_unasked(command, tm
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("", "required: --fstar"),
+        ("--denv 1 --udstar 0.5", "--fstar must be given with --denv, --udstar"),
+        ("--recipe fast", "--fstar"),
+        ("--fstar 0.5 --recipe paper --npix 64", "npix needs the recipe 'auto'"),
+        ("--start missing.fits", "missing.fits"),
         ("--fstar 0.7 --fsec 0.4", "sum below 1"),
         ("--fstar 0.5 --ps 9", "or smaller"),
         ("--fstar nan", "finite number"),
@@ -57,8 +60,11 @@ def test_bad_input_gets_one_line_and_leaves_nothing(command, tmp_path, capsys, o
     assert not (tmp_path / "o").exists()
 
 
-def test_the_demo_needs_no_data(tmp_path, capsys):
-    assert main(["demo", "--out", str(tmp_path), "--nrestart", "2", "--epochs", "100"]) == 0
-    assert of.ncc(of.load(tmp_path).image, of.read_image(tmp_path / "truth.fits").pixels) > 0.98
+def test_the_demo_needs_no_data_and_finds_its_star(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    result, (truth, ps) = of.load(tmp_path), of.read_image(tmp_path / "truth.fits")
+    likeness = of.ncc(of.regrid(result.image, result.ps, len(truth), ps), truth)
+    assert likeness > 0.98 and f"cross-correlation {likeness:.4f}" in capsys.readouterr().out
+    assert result.sparco.fstar == pytest.approx(0.6, abs=0.01) and "fstar" in result.settings.fit
     assert len(of.read_oifits(tmp_path / "observation.oifits")) == len(of.load(tmp_path).data)
     assert (tmp_path / "median_image.png").exists()

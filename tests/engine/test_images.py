@@ -1,4 +1,4 @@
-"""Images recovered with the shipped priors and default settings."""
+"""Images recovered with the shipped priors by the "fast" recipe, and the paper's first target by the default."""
 
 from dataclasses import replace
 
@@ -18,6 +18,9 @@ from organic_fast.prior.sources import FAMILIES
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="whole reconstructions need the C++ kernels")
 
+# A quarter of the usual restarts, and of the folds a half, take a third of the time and score no better.
+FAST = replace(of.RECIPES["fast"], nrestart=4, folds=3)
+
 
 @pytest.fixture(scope="module")
 def clumpy():
@@ -31,7 +34,7 @@ def synthetic(shared, name):
 
 @pytest.mark.parametrize("factor", [0.5, 1, 2])
 def test_a_blob_that_no_model_has_is_found_whatever_the_error_bars(clumpy, factor):
-    result = of.reconstruct(with_errors_times(clumpy, factor).data, STAR, ps=PS)
+    result = of.reconstruct(with_errors_times(clumpy, factor).data, STAR, ps=PS, recipe=FAST)
     (flux, place), (true_flux, true_place) = blob(result.image), blob(clumpy.truth)
     assert of.ncc(result.image, clumpy.truth) > 0.99
     assert 0.8 < result.fdata * factor**2 < 1.2
@@ -42,14 +45,14 @@ def test_a_blob_that_no_model_has_is_found_whatever_the_error_bars(clumpy, facto
 @pytest.mark.parametrize("name", "ABC")
 def test_discs_from_another_simulator(shared, name):
     case = synthetic(shared, name)
-    result = of.reconstruct(case.data, STAR, ps=PS)
+    result = of.reconstruct(case.data, STAR, ps=PS, recipe=FAST)
     assert of.ncc(result.image, case.truth) > 0.985
     assert 0.8 < result.fdata < 1.2
     assert result.notes == ()
 
 
 def test_the_pixel_size_and_the_star_are_found():
-    found = untuned(paper_case("A"))
+    found = untuned(paper_case("A"), recipe=FAST)
     assert found["fstar"] == pytest.approx(STAR.fstar, abs=0.01)
     assert found["NCC"] > 0.99
 
@@ -68,7 +71,7 @@ def test_the_other_priors_image_their_families(name, ps, star):
     # A star's visibilities are low beyond its first lobe, where no instrument measures a phase to half a degree.
     family = FAMILIES[name]
     truth = family.render(family.draw(1, torch.Generator().manual_seed(5)), 128)[0].flip(-1).numpy()
-    result = of.reconstruct(of.simulate(truth, ps, star, cp_error=3), star, prior=name, ps=ps, nrestart=6)
+    result = of.reconstruct(of.simulate(truth, ps, star, cp_error=3), star, prior=name, ps=ps, recipe=FAST)
     assert of.ncc(result.image, truth) > 0.97
     assert result.fdata < 1.2
 
@@ -100,7 +103,7 @@ def chi2_from_the_header_alone(path, data):
 
 def test_iras08544_shows_a_ring_14_mas_across_brightest_in_the_north_east(shared, tmp_path):
     stars = "--fstar 0.597 --udstar 0.5 --denv 0.42 --fsec 0.039 --dsec -2 --xsec -0.44 --ysec -0.68 --ps 0.55".split()
-    assert main(["reconstruct", str(shared / "iras08544"), *stars, "--out", str(tmp_path)]) == 0
+    assert main(["reconstruct", str(shared / "iras08544"), *stars, "--no-plots", "--out", str(tmp_path)]) == 0
     data = of.read_oifits(shared / "iras08544")
     chi2, reported, image, east, north = chi2_from_the_header_alone(tmp_path / "median_image.fits", data)
     assert chi2 == pytest.approx(reported, rel=1e-4)

@@ -76,7 +76,7 @@ def test_the_callers_torch_modes_change_nothing(mode):
 
 
 def test_data_that_the_prior_cannot_fit_are_called_so():
-    assert any("could not fit the data" in note for note in run().notes)
+    assert any("No image fits the data" in note for note in run().notes)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import torch
 
 from ...backends.likelihood import Evaluator
 from ...physics.noise import Noise
+from ...physics.observations import Observations
 from ...physics.sparco import PARAMETERS
 from ...physics.units import Array
 from ...version import __version__
@@ -25,19 +26,29 @@ from .ensemble import Ensemble, Member
 from .finals import finals
 from .framing import survey_frame
 from .generators import bodies
+from .learning import Learned
 from .problem import Problem
 from .survey import survey
 
 
 @torch.no_grad()
 def reconstruction(settings: Settings) -> Reconstruction:
-    whole = reduction.reduced(settings)
-    sample = reduction.thinned(whole, reduction.SURVEYED)
-    rough = Problem(settings, sample, survey_frame(settings.data.resolution), bodies(settings, sample))
+    rough, whole = survey_problem(settings)
     with progress_bar("imaging", 2, settings.progress, "stages") as bar:
         surveyed = survey(rough)
         bar.update()
-        problem, entries, learned = finals(rough, *surveyed, whole)
+        return delivered(*finals(rough, *surveyed, whole))
+
+
+def survey_problem(settings: Settings) -> tuple[Problem, Observations]:
+    """With the data for the final fit."""
+    whole = reduction.reduced(settings)
+    sample = reduction.thinned(whole, reduction.SURVEYED)
+    return Problem(settings, sample, survey_frame(settings.data.resolution), bodies(settings, sample)), whole
+
+
+def delivered(problem: Problem, entries: Sequence[Entry], learned: Learned) -> Reconstruction:
+    settings = problem.settings
     members, views = members_of(problem, entries)
     canvas = choose_canvas(problem, entries[0].solution, learned.bars)
     first, *others = modes_of(canvas, members, views, learned.bars)

@@ -8,6 +8,7 @@ import numpy as np
 from astropy.io import fits
 
 from ...errors import InputError
+from ...physics.frame import Picture
 from ...physics.pixels import MAX_NPIX, overlaps
 from ...physics.units import Array
 from ..grid import PixelGrid, origin
@@ -66,6 +67,17 @@ class Canvas:
         centre = self.centre if ((self.centre > 0) & (self.centre < last)).all() else last / 2
         north, west = (centre - centre.round()) * self.ps
         return replace(PixelGrid.ours(self.shape), reference=centre.round()).reorient(image), np.array([-west, north])
+
+    @property
+    def off_centre(self) -> Array:
+        """Where the middle of the pixel nearest to `centre` lies: (east, north) in mas."""
+        north, west = (self.centre.round() - self.centre) * self.ps
+        return np.array([-west, north])
+
+    def start(self, hdu: fits.ImageHDU) -> Picture | None:
+        """The start image about `centre`, or None if its pixels say nothing of the source."""
+        pixels = np.nan_to_num(hdu.data.reshape(self.shape).astype(np.float64), posinf=0).clip(0)
+        return Picture(self.squared(self.as_stored(pixels))[0], self.ps) if np.ptp(pixels) else None
 
     def regrid(self, image: Array, ps: float, anchored: bool) -> Array:
         """Share each pixel's flux among the canvas pixels that it overlaps. What falls outside is lost.
