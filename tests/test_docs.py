@@ -62,7 +62,12 @@ def shortened(recipe):
 
     search = recipe.search and replace(recipe.search, stage=brief(recipe.search.stage), candidates=1, trial_steps=1)
     return replace(
-        recipe, stages=tuple(map(brief, recipe.stages)), nrestart=3, folds=min(recipe.folds, 2), search=search
+        recipe,
+        stages=tuple(map(brief, recipe.stages)),
+        nrestart=3,
+        folds=min(recipe.folds, 2),
+        search=search,
+        passes=recipe.passes and 3,
     )
 
 

@@ -28,7 +28,7 @@ def test_a_wrong_star_cannot_hide_behind_errors_of_its_own():
     grid = of.grid(data, of.SPARCO(fstar=[0.5, 0.7, 0.35]), prior="none")
     assert grid.best is grid.results[0] and [row["log_evidence"] < -10 for row in grid.table] == [False, True, True]
     assert len({(result.ps, result.image.shape, result.noise.levels) for result in grid.results}) == 1
-    assert grid.best.noise.as_quoted and grid.best.fdata < 1.2 and grid.results[1].noise.chi2 > 3
+    assert grid.best.noise.levels[0].scale == 1 and grid.best.fdata < 1.2 and grid.results[1].noise.chi2 > 3
     assert [result.sparco.fstar for result in grid.results] == [0.5, 0.7, 0.35]
     assert grid.plot().axes[0].get_ylabel() == "Log evidence"
 

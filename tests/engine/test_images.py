@@ -18,7 +18,7 @@ from organic_fast.prior.sources import FAMILIES
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="whole reconstructions need the C++ kernels")
 
-# A quarter of the usual restarts, and of the folds a half, take a third of the time and score no better.
+# With fewer restarts and folds than usual, the images still have to meet the same marks.
 FAST = replace(of.RECIPES["fast"], nrestart=4, folds=3)
 
 
@@ -71,7 +71,8 @@ def test_the_other_priors_image_their_families(name, ps, star):
     # A star's visibilities are low beyond its first lobe, where no instrument measures a phase to half a degree.
     family = FAMILIES[name]
     truth = family.render(family.draw(1, torch.Generator().manual_seed(5)), 128)[0].flip(-1).numpy()
-    result = of.reconstruct(of.simulate(truth, ps, star, cp_error=3), star, prior=name, ps=ps, recipe=FAST)
+    data = of.simulate(truth, ps, star, cp_error=3)
+    result = of.reconstruct(data, star, prior=name, ps=ps, recipe=FAST, nrestart=3, epochs=500)
     assert of.ncc(result.image, truth) > 0.97
     assert result.fdata < 1.2
 
