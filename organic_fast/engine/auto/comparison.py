@@ -7,7 +7,6 @@ that makes the data most likely, with the size of its errors counted against it.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 
 from ...prior.outlines import FORMULAS
@@ -24,7 +23,6 @@ from .reconstruction import delivered, survey_problem
 from .solution import Solution
 from .survey import survey
 
-_CORRECTION_COST = 7.0  # taken from the log evidence for each night or normalisation that was corrected
 _CONTENDING = 25.0  # how far below the leader's best a solution's log evidence may be for other points to try it
 
 
@@ -37,7 +35,7 @@ class _Surveyed:
 def _likelihood(best: Entry, learned: Learned) -> float:
     weights = Weights(learned.bars, best.linear.blocks)
     volume = float(weights.own.log().sum() + weights.strength.log().sum() / 2)
-    return best.evidence - volume - _CORRECTION_COST * int(np.count_nonzero(learned.spreads))
+    return best.evidence - volume - learned.cost
 
 
 @torch.no_grad()
