@@ -1,7 +1,7 @@
 """Outlines: the smooth images that the pixel field multiplies. Each is set by standard normal latent values.
 
 An outline is a body, a wide Gaussian veil around it, and a faint even floor from which flux can grow anywhere. The
-body is a halo, a stellar surface, a generator's image or a user's starting image.
+body is a halo, a ring, a stellar surface, a generator's image or a user's starting image.
 """
 
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ from torch import Tensor
 from ..physics.frame import Frame
 from ..physics.units import Array
 
-HALO, SURFACE, START = "halo", "surface", "start"
+HALO, RING, SURFACE, START = "halo", "ring", "surface", "start"
 # Every outline's latent values begin with these: its size, its place east and north, the veil's flux and width, and
 # the floor's flux.
 SHARED = 6
@@ -25,7 +25,7 @@ _STEP = 1e-4  # of a finite difference
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    kind: str  # HALO, SURFACE, START or a prior's name
+    kind: str  # HALO, RING, SURFACE, START or a prior's name
     size: float  # mas: a formula's radius, or a picture's pixel size
     latents: Array
     east: float = 0.0
@@ -63,6 +63,18 @@ class Halo(Body):
         return torch.exp(-power * torch.log1p(_squared_radius(0.7 * latents[:, :2], east, north) / (2 * power)))
 
 
+class Ring(Body):
+    """An elliptical ring, whose inner and outer sides fall off as powers of the radius."""
+
+    latent = 4
+    wander = 0.2
+
+    def draw(self, latents: Tensor, east: Tensor, north: Tensor) -> Tensor:
+        log_radius = 0.5 * torch.log(_squared_radius(0.5 * latents[:, :2], east, north) + 0.05)
+        inner, outer = (4.5 * torch.exp(0.5 * latents[:, 2:, None, None])).unbind(1)
+        return 1 / (torch.exp(-inner * log_radius) + torch.exp((outer + 1) * log_radius))
+
+
 class Surface(Body):
     """An elliptical star, with linear limb darkening."""
 
@@ -92,7 +104,7 @@ class Pictures(Body):
         return Frame(pictures.shape[-1], 1.0).sample(pictures, east, north).clamp(min=0)
 
 
-FORMULAS: dict[str, Body] = {HALO: Halo(), SURFACE: Surface()}
+FORMULAS: dict[str, Body] = {HALO: Halo(), RING: Ring(), SURFACE: Surface()}
 
 
 def log_images(body: Body, outline: Outline, latents: Tensor, frame: Frame, resolution: float) -> Tensor:

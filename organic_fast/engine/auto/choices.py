@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from ...prior.outlines import HALO, START, SURFACE
+from ...prior.outlines import HALO, RING, START, SURFACE
 from ..result import GIVEN, Choice
 from .contest import Entry
 from .delivery import Canvas, Group
 from .solution import Solution
 from .stars import has_found_star
 
-_OUTLINES = {HALO: "a halo", SURFACE: "a stellar surface", START: "the starting image"}
+_OUTLINES = {HALO: "a halo", RING: "a ring", SURFACE: "a stellar surface", START: "the starting image"}
 
 
 def prior_of(solution: Solution) -> str:

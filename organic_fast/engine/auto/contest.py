@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
-from ...physics.noise import Bars, Noise
+from ...physics.noise import Bars, Noise, phase_mask
 from ...prior.outlines import FORMULAS, START
 from .descent import descend
 from .laplace import Linear, Posterior
@@ -18,6 +19,7 @@ from .stars import has_found_star
 log = logging.getLogger("organic_fast")
 
 LEVEL_PASSES = 35  # under each floor
+_FAINT = 0.1  # the visibility whose phase has a floor of one radian, at a level of 1
 _WILD = 6.0  # typical residuals
 _REFIT = 0.25  # the `change` in the errors that calls for another fit
 _POINT_COST = 4.0  # taken from it for each knot and for a star, so that none is invented
@@ -51,7 +53,7 @@ def annealed(
         if misses is not None:
             typical = max(1, 1.5 * np.median(misses / soft.own))
             soft = replace(soft, own=np.where(misses > _WILD * typical * soft.own, misses, soft.own))
-        solutions = fitted(problem, solutions, soft, LEVEL_PASSES)
+        solutions = fitted(problem, solutions, soft, LEVEL_PASSES, level)
         if sift:
             misses = np.min([abs(problem.residuals_of(each).numpy()) for each in solutions], axis=0)
     return list(solutions), soft
@@ -79,9 +81,17 @@ def posterior_of(best: Entry, bars: Bars) -> Posterior:
     return posterior
 
 
-def fitted(problem: Problem, solutions: Sequence[Solution], bars: Bars, passes: int) -> list[Solution]:
+def fitted(
+    problem: Problem, solutions: Sequence[Solution], bars: Bars, passes: int, level: float = 0
+) -> list[Solution]:
+    """Under floors of this `level`. They are widest for the phases of visibilities that a solution has near zero, which
+    turn so quickly with the image that they would bring the fit to a halt."""
     solutions = [each.redrawn() if each.outline.kind in FORMULAS else each for each in solutions]  # which is cheap
-    return descend(problem, solutions, bars.loss(problem.data), passes)
+    data, loss = problem.data, bars.loss(problem.data)
+    if level:
+        floors = (level * _FAINT * phase_mask(data) / problem.faintest_legs(each) for each in solutions)
+        loss = torch.stack([replace(bars, own=np.hypot(bars.own, floor)).loss(data) for floor in floors])
+    return descend(problem, solutions, loss, passes)
 
 
 def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:

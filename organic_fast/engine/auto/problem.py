@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -141,6 +142,11 @@ class Problem:
         """(..., points) model less data, for an image's (..., 2, samples) visibilities."""
         model = self.misfit.observables(torch.complex(*mixed(visibilities, mix).unbind(-2)))
         return self.misfit.residuals(model, self.measured)
+
+    def faintest_legs(self, solution: Solution) -> Array:
+        """(points,) the lowest modulus among each point's visibilities."""
+        moduli = mixed(self.transform(self.image(solution)[None])[0], self.mix(solution)).norm(dim=0).numpy() + 1e-9
+        return np.concatenate([moduli[links.index].min(axis=0) for links in self.geometry.links])
 
     def residuals_of(self, solution: Solution) -> Tensor:
         return self.residuals(self.transform(self.image(solution)[None])[0], self.mix(solution))

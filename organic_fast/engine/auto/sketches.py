@@ -1,4 +1,4 @@
-"""First guesses, with no pixel field: a halo or a stellar surface, with or without a star, and any obvious knots."""
+"""First guesses, with no pixel field: a halo, a ring or a stellar surface, with or without a star, and any obvious knots."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ...physics.noise import Bars
-from ...prior.outlines import FORMULAS, HALO, SHARED, START, SURFACE, Outline, log_images
+from ...prior.outlines import FORMULAS, HALO, RING, SHARED, START, SURFACE, Outline, log_images
 from . import knots
 from .laplace import Linear, Posterior, Weights
 from .problem import Problem
@@ -14,9 +14,10 @@ from .solution import Solution
 from .stars import with_star
 
 # Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
-_RADII = {HALO: np.geomspace(0.3, 14, 12), SURFACE: np.geomspace(0.8, 26, 72)}
-AMPLITUDES = {HALO: 1.9, SURFACE: 0.57, START: 0.85}  # of the field, to begin with
+_RADII = {HALO: np.geomspace(0.3, 14, 12), RING: np.geomspace(1, 18, 32), SURFACE: np.geomspace(0.8, 26, 72)}
+AMPLITUDES = {HALO: 1.9, RING: 1.3, SURFACE: 0.57, START: 0.85}  # of the field, to begin with
 _STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_IN_THE_RUNNING = 2.0  # times the lowest cost
 _KNOT_GAIN = 0.75, 15.0  # a knot must cut the cost to this share, and by this much
 
 
@@ -77,7 +78,9 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     given = Solution(Outline(HALO, unit, np.empty(0)), settings.scene, settings.fit, 1.0)
     trials = [(kind, [given]) for kind in FORMULAS]
     if settings.find_star:
-        trials.append((HALO, [with_star(problem, given, flux, 0.3 * unit) for flux in _STAR_FLUXES]))
+        trials += [
+            (kind, [with_star(problem, given, flux, 0.3 * unit) for flux in _STAR_FLUXES]) for kind in (HALO, RING)
+        ]
     elif not settings.scene.shapes:
         trials.append((HALO, [given.with_knots(np.array([[flux, 0, 0, 0.3 * unit]])) for flux in _STAR_FLUXES]))
     wide_floors, floors = bars.softened(problem.data, 1), bars.softened(problem.data, 0.3)
@@ -100,4 +103,7 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
             break
         pointed = solution = trial
         now = reached
-    return [solution for solution, _ in found] + ([pointed] if pointed else [])
+    # A halo can become anything, so it always goes on. The stiffer outlines must already be in the running.
+    least = min(reached for _, reached in found)
+    kept = [each for each, reached in found if each.outline.kind in (HALO, START) or reached < _IN_THE_RUNNING * least]
+    return kept + ([pointed] if pointed else [])

@@ -17,8 +17,8 @@ from .solution import Solution
 _PASSES = 80
 _CONTENDING = 60.0  # how far below the best a solution's log evidence may be under floors, and it still go on
 _DETECTION = 5.0  # sigma of a knot that is worth a trial
-_COLOUR_NEEDED = 0.1  # log evidence for each point
-_TAPERS = (0.3, 0.25), (0.2, 0.45), (0.1, 0.8)  # floors, and shares of the longest baseline
+_COLOUR_NEEDED = 0.3  # log evidence for each point
+_TAPERS = (0.3, 0.2), (0.2, 0.32), (0.15, 0.5), (0.1, 0.8)  # floors, and shares of the longest baseline
 _ROUNDS = 4
 
 
@@ -28,16 +28,15 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     starts = sketches(problem, wide, quoted)
     entries, learned = _with_errors(problem, *annealed(problem, starts, quoted, (1, 0.3, 0.1), sift=True))
     best = entries[0].solution
-    if learned.distrusted or not best.scene.shapes:
+    if learned.distrusted or not (best.scene.shapes or len(best.knots)):
         # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
         # A second try believes all the data, and takes in the long baselines by degrees.
-        halos = [each for each in starts if each.outline.kind == HALO and (each.free == best.free or not each.free)]
-        solutions = [replace(each, amplitude=2 * each.amplitude) for each in halos[:2]] + halos[:1]
+        halo = next(each for each in starts if each.outline.kind == HALO and each.free == problem.settings.fit)
+        solutions = [replace(best, amplitude=1.5 * halo.amplitude), *([halo] if not best.scene.shapes else [])]
         for level, share in _TAPERS:
-            solutions = fitted(
-                problem, solutions, quoted.softened(problem.data, level).tapered(problem.data, share), LEVEL_PASSES
-            )
-        second, its = _with_errors(problem, *annealed(problem, solutions, quoted, (0.1, 0.04)), keep=1)
+            tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
+            solutions = fitted(problem, solutions, tapered, LEVEL_PASSES, level)
+        second, its = _with_errors(problem, *annealed(problem, solutions, quoted, (0.05,)), keep=1)
         if second[0].evidence - its.cost > entries[0].evidence - learned.cost:
             entries, learned = ranked(problem, [second[0].solution, best], its.bars), its
 
