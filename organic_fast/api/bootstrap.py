@@ -24,6 +24,7 @@ from ..machine import check_memory
 from ..physics.observations import Observations, check_data
 from ..physics.sparco import SPARCO, NotGiven, check_star
 from ..torch_state import default_torch_state
+from .calls import with_call
 from .errors import Errors
 from .pictures import with_pictures
 from .result import Result
@@ -90,7 +91,8 @@ def bootstrap(
             result = Result.of(store.read_result(stored))
         else:
             _check_open(stored, out)
-            result = Result.of(execute(task, stored.plan) if task and stored.plan else reconstruction(settings))
+            made = execute(task, stored.plan) if task and stored.plan else reconstruction(settings)
+            result = Result.of(with_call(made, star, options))
             if store:
                 result.save(store.folder, overwrite=True, plots=plots)
 

@@ -1,5 +1,7 @@
 """What `bootstrap` returns: the draws and their errors, with the means to save and plot them."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..analysis.bootstrap.errors import Uncertainties
@@ -7,6 +9,7 @@ from ..analysis.bootstrap.products import PRODUCTS, write_maps
 from ..errors import checks_flags
 from ..files import PathLike
 from ..io.results.folder import staged
+from ..report import short_report, shown_pictures, write_report
 from ..view import View
 from .result import Result
 
@@ -27,12 +30,27 @@ class Errors(Uncertainties):
 
     @checks_flags
     def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True, **view: Any) -> None:
-        """Write the maps as FITS files and plots. `bootstrap(out=...)` does this itself."""
+        """Write the maps as FITS files and plots, and the report. `bootstrap(out=...)` does this itself."""
         shown = View(**view)
         with staged(folder, overwrite, PRODUCTS) as stage:
             write_maps(self, stage)
-            if plots:
-                from ..plots.canvas import save_pictures
-                from ..plots.errors import error_figures
+            present_errors(self, stage, shown if plots else None)
 
-                save_pictures(error_figures(self, shown), stage)
+    def _repr_html_(self) -> str:
+        from ..plots.canvas import png
+
+        return short_report(self.result, png(self.plot()), self)
+
+
+def present_errors(errors: Errors, folder: Path, view: View | None, drawn: Mapping[str, bytes] | None = None) -> None:
+    """Write the report and, with a `view`, the pictures. `drawn` has the result's own, if they are at hand."""
+    pictures = dict(drawn or {})
+    if view:
+        from ..plots import canvas, run_figures
+        from ..plots.errors import error_figures
+
+        wanted = shown_pictures(errors.result)
+        figures = () if drawn else run_figures(errors.result, view=view)
+        pictures |= {name: canvas.png(figure) for name, figure in figures if name in wanted}
+        pictures |= canvas.save_pictures(error_figures(errors, view), folder)
+    write_report(errors.result, folder, pictures, errors)

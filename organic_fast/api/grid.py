@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..analysis.grid import run_points
 from ..engine.auto.comparison import compared
+from ..engine.result import Call, Reconstruction
 from ..engine.settings import AUTO, NONE, Settings, Star, check_settings, is_word
 from ..errors import InputError, checks_flags
 from ..files import PathLike, as_path
+from ..invocation import COMMAND
 from ..io.results.folder import check_free, discard, staged
 from ..lists import combinations, label
 from ..machine import check_memory
@@ -35,6 +37,10 @@ def _check_free(folder: PathLike, points: Sequence[Point], overwrite: bool) -> N
     check_free(folder, overwrite, names=_SUMMARY)
     for point in points:
         check_free(as_path(folder) / label(point), overwrite)
+
+
+def _result(values: Reconstruction) -> Result:
+    return Result.of(replace(values, call=Call(command=COMMAND.get())))
 
 
 def _saved_points(folder: Path) -> set[str]:
@@ -161,9 +167,9 @@ def grid(
             check_memory(f"A grid of {len(points):,} points", len(points) * each[0].result_bytes)
     if each[0].recipe.is_auto:
         results, evidence = zip(*compared(each), strict=True)
-        finished = Grid(tuple(points), tuple(map(Result.of, results)), tuple(e - max(evidence) for e in evidence))
+        finished = Grid(tuple(points), tuple(map(_result, results)), tuple(e - max(evidence) for e in evidence))
     else:
-        finished = Grid(tuple(points), tuple(map(Result.of, run_points(each))))
+        finished = Grid(tuple(points), tuple(map(_result, run_points(each))))
     if out is not None:
         finished.save(out, overwrite=overwrite, plots=plots)
     return finished

@@ -1,18 +1,25 @@
-"""What `reconstruct` returns: the stored values, with the means to save and plot them."""
+"""What `reconstruct` returns: the stored values, with the means to measure, save and plot them."""
 
+import math
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..analysis.measuring.methods import Measuring
+from ..analysis.measuring.quantities import Estimates, Measure
 from ..engine.result import Reconstruction
 from ..errors import checks_flags
 from ..files import PathLike
-from ..view import View
+from ..physics.frame import Frame
+from ..view import USUAL, View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Result(Reconstruction):
+class Result(Reconstruction, Measuring):
     """astropy and matplotlib are loaded only when they are needed."""
 
     @classmethod
@@ -21,7 +28,7 @@ class Result(Reconstruction):
 
     @checks_flags
     def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True, **view: Any) -> None:
-        """Write all of the FITS files, arrays and plots or, on any failure, none. `organic_fast.load` reads them back.
+        """Write all of the FITS files, arrays, plots and the report or, on any failure, none. `load` reads them back.
 
         With `overwrite`, an earlier result's files all go. `view` takes the options of `plot`.
         """
@@ -31,10 +38,7 @@ class Result(Reconstruction):
         shown = View(**view)
         with staged(folder, overwrite) as stage:
             write_result(self, stage)
-            if plots:
-                from ..plots import canvas, run_figures
-
-                canvas.save_pictures(run_figures(self, view=shown), stage)
+            present(self, stage, shown if plots else None)
 
     def plot(self, *, stretch: str = "linear", zoom: float | None = None, log_v2: bool | None = None) -> "Figure":
         """The image, and its fit to the data, as one figure.
@@ -46,6 +50,40 @@ class Result(Reconstruction):
         from ..plots import overview
 
         return overview(self, View(stretch, zoom, log_v2))
+
+    def _repr_html_(self) -> str:
+        from ..plots.canvas import png
+        from ..report import short_report
+
+        return short_report(self, png(self.plot()))
+
+    @property
+    def _measured(self) -> Reconstruction:
+        return self
+
+    @property
+    def _fitted(self) -> dict[str, float]:
+        return {name: self.fit.scene.named[name] for name in self.settings.fit}
+
+    def _estimates(self, measure: Measure) -> Estimates:
+        value = measure(self.image[None], self.fit.scene.vector().numpy()[None])[0]
+        return Estimates(value, np.full_like(value, np.nan), np.full_like(value, np.nan))
+
+    def _threshold(self, frame: Frame) -> float:
+        return math.nan
+
+
+def present(result: Reconstruction, folder: Path, view: View | None = USUAL) -> dict[str, bytes]:
+    """Write the report into an empty folder and, with a `view`, the pictures, which are returned by their stems."""
+    from ..report import write_report
+
+    pictures = {}
+    if view:
+        from ..plots import canvas, run_figures
+
+        pictures = canvas.save_pictures(run_figures(result, view=view), folder)
+    write_report(result, folder, pictures)
+    return pictures
 
 
 def load(folder: PathLike) -> Result:

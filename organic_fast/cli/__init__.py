@@ -6,6 +6,7 @@ Each command is a module with `add_arguments(parser)` and `run(args)`. It import
 
 import argparse
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from ..errors import InputError
+from ..invocation import COMMAND
 from ..version import __version__
 
 PROGRAM = "organic-fast"
@@ -22,6 +24,8 @@ COMMANDS = {
     "reconstruct": "image OIFITS data",
     "bootstrap": "image OIFITS data, with error maps",
     "grid": "image OIFITS data over lists of mu, pixel size and SPARCO values",
+    "measure": "print the ring, the diameter or the point sources of a saved result or bootstrap",
+    "plot": "draw a saved result's pictures and report again, with another stretch or zoom",
     "simulate": "write the OIFITS file that an image and its stars would give",
     "train": "train a prior on a built-in family of models, or on your own images",
     "check": "compare the fast backends with the reference on this machine",
@@ -53,6 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 1 for bad input or a failing file, 2 for bad usage, 130 for Ctrl-C, else what `run` returns."""
+    running = COMMAND.set(shlex.join([PROGRAM, *(sys.argv[1:] if argv is None else argv)]))
     try:
         args = build_parser().parse_args(argv)
         with warnings.catch_warnings():
@@ -65,6 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        COMMAND.reset(running)
 
 
 def _report(kind: str, message: object) -> None:

@@ -6,8 +6,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..errors import InputError, check_number, check_positive
+from ..view import USUAL, View
 from .data import add_data, read_data, show_data
 from .options import add_imaging, add_sparco, read_imaging, read_star
+from .plot import add_view, name_report, read_view
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,23 +24,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     circle: dict[str, Any] = {"nargs": 3, "type": float, "metavar": ("EAST", "NORTH", "RADIUS")}
     add("--region", action="append", default=[], help="print the flux in a circle, in mas; may be repeated", **circle)
     add("--no-plots", dest="plots", action="store_false", help="write no PNG files")
+    add_view(parser)
 
 
 def run(args: Namespace) -> None:
     for east, north, radius in args.region:
         check_number("A region's position", east + north), check_positive("A region's radius", radius)
-    star, data = read_star(args), read_data(args)
+    view, star, data = View(**read_view(args)), read_star(args), read_data(args)
     show_data(data)
 
     from ..api.bootstrap import bootstrap
+    from ..api.saved import redraw
 
     with _client(args.scheduler) if args.scheduler else nullcontext() as client:
         options = {"nboot": args.nboot, "out": args.out, "resample": args.resample, "plots": args.plots}
         errors = bootstrap(data, star, executor=client, **options, **read_imaging(args))
+    if args.plots and view != USUAL:
+        redraw(args.out, view)
     print(errors)
-    print(f"Wrote {args.out}")
     for east, north, radius in args.region:
         print(f"Flux within {radius:g} mas of ({east:g}, {north:g}): {errors.flux(errors.circle(east, north, radius))}")
+    name_report(args.out)
 
 
 def _client(address: str) -> Any:

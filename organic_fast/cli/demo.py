@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..files import as_path
 from .options import add_imaging, add_output, read_imaging
+from .plot import name_report
 
 _PS = 0.55
 
@@ -56,4 +57,4 @@ def run(args: Namespace) -> None:
     result.save(out, overwrite=args.overwrite, plots=args.plots)
     write_image(truth / truth.sum(), _PS, out / "truth.fits", overwrite=args.overwrite)
     write_oifits(data, out / "observation.oifits", overwrite=args.overwrite)
-    print(f"Wrote {out}; the image is {out / 'median_image.fits'}")
+    name_report(out)

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from .data import add_data, read_data, show_data
 from .options import add_imaging, add_output, add_sparco, read_imaging, read_star
+from .plot import add_view, name_report, read_view
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,10 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_sparco(parser)
     add_imaging(parser)
     add_output(parser)
+    add_view(parser)
 
 
 def run(args: Namespace) -> None:
-    star = read_star(args)
+    star, view = read_star(args), read_view(args)
 
     from ..io.results import check_free
 
@@ -26,5 +28,5 @@ def run(args: Namespace) -> None:
 
     result = reconstruct(data, star, **read_imaging(args))
     print(result, flush=True)
-    result.save(args.out, overwrite=args.overwrite, plots=args.plots)
-    print(f"Wrote {args.out}")
+    result.save(args.out, overwrite=args.overwrite, plots=args.plots, **view)
+    name_report(args.out)

@@ -1,12 +1,14 @@
 """What a user must be told about a finished image."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..backends.likelihood import Evaluator
 from ..physics.fitting import Free
 from ..physics.noise import Noise
+from ..physics.observables import OBSERVABLES
 from ..physics.summary import impossible_values
 from .combine import half_turn_is_free, origin_is_free
 from .result import NOT_FINITE, Reconstruction
@@ -17,6 +19,28 @@ _STILL_FALLING = 0.03  # of the loss, over the last tenth of the steps
 _FEW_POINTS = 50
 _BRIGHT_EDGE = 0.1  # of the peak
 _NARROW_FIELD = 4  # in lambda / 2B
+
+
+class Verdict(NamedTuple):
+    grade: str  # "good", "doubtful" or "bad"
+    headline: str
+    detail: str
+
+
+def verdict(result: Reconstruction) -> Verdict:
+    chi2, noise = result.fdata, result.noise
+    parts = ", ".join(f"{OBSERVABLES[name].label} {value:.3g}" for name, value in result.fit.chi2.items())
+    learned = f", and {noise.chi2:.3g} under those that the fit learned" * (not noise.as_quoted)
+    detail = f"The reduced chi2 is {chi2:.3g} ({parts}) under the quoted errors{learned}."
+    if not chi2 <= _POOR_FIT:
+        if not noise.as_quoted and noise.chi2 < _POOR_FIT:
+            return Verdict("doubtful", "The image fits the data only if their errors are larger than quoted.", detail)
+        return Verdict("bad", "The image does not fit the data.", detail)
+    if result.modes:
+        return Verdict("doubtful", "The image fits the data, but so does a different one.", detail)
+    if chi2 < _TOO_GOOD:
+        return Verdict("doubtful", "The image fits the data more closely than their error bars allow.", detail)
+    return Verdict("good", "The image fits the data.", detail)
 
 
 def notes(likelihood: Evaluator, result: Reconstruction, fitted: tuple[str, ...]) -> Iterator[str]:

@@ -96,6 +96,14 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Call:
+    """What the user asked for. Each is empty where it is not known."""
+
+    arguments: str = ""  # of `reconstruct`, as Python
+    command: str = ""  # for a shell
+
+
+@dataclass(frozen=True)
 class Choice:
     value: float | str
     reason: str
@@ -127,6 +135,7 @@ class Reconstruction:
     modes: tuple[Mode, ...] = ()
     noise: Noise = field(default_factory=Noise)
     ensemble: Ensemble | None = None  # what a bootstrap draws from
+    call: Call = field(default_factory=Call)
 
     @property
     def best_image(self) -> NDArray[np.float32]:

@@ -31,7 +31,8 @@ class SkyImage(NamedTuple):
 
 def offset_cards(shape: tuple[int, ...], ps: float, key: str = "") -> Cards:
     """World coordinates in mas from the star. `key` is the letter of an alternative set."""
-    (row, column), cards = origin(*shape[-2:]), {}
+    row, column = origin(*shape[-2:])
+    cards: dict[str, Any] = {}
     for axis, kind, direction, reference, step in ((1, "X", "east", column, -ps), (2, "Y", "north", row, ps)):
         what = f"{kind}OFFSET", f"offset toward the {direction}"
         values = {"CTYPE": what, "CUNIT": "mas", "CRPIX": reference + 1.0, "CRVAL": 0.0, "CDELT": step}

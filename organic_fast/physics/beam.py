@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.ndimage import label
 from scipy.optimize import least_squares
 
@@ -33,6 +34,19 @@ class Beam:
         squared = ((u * sin + v * cos) * self.major) ** 2 + ((u * cos - v * sin) * self.minor) ** 2
         return np.exp(-2 * (math.pi / FWHM_PER_SIGMA) ** 2 * squared)
 
+    def covering(self, other: "Beam") -> "Beam":
+        """The smallest beam that holds both."""
+
+        def squared(beam: Beam) -> Array:
+            sin, cos = math.sin(math.radians(beam.pa)), math.cos(math.radians(beam.pa))
+            axes = np.array([[sin, cos], [cos, -sin]]) * [beam.major, beam.minor]
+            return axes @ axes.T
+
+        # In the coordinates in which this beam is a unit circle, the other is widened to at least that circle.
+        ratios, directions = eigh(squared(other), squared(self))
+        axes = np.linalg.inv(directions).T * np.sqrt(np.maximum(ratios, 1))
+        return _of_axes(axes)
+
     def __str__(self) -> str:
         return f"{self.major:.3g} x {self.minor:.3g} mas FWHM, major axis {self.pa:.0f} degrees east of north"
 
@@ -61,6 +75,10 @@ def fit_beam(data: Observations) -> Beam:
         [1.0, 0.0, 1.0],
         bounds=([0.1, -3, 0.1], 3),
     )
-    directions, sigma, _ = np.linalg.svd(to_sky @ np.linalg.inv(root(fit.x).T))
-    major, minor = FWHM_PER_SIGMA * sigma
+    return _of_axes(FWHM_PER_SIGMA * to_sky @ np.linalg.inv(root(fit.x).T))
+
+
+def _of_axes(axes: Array) -> Beam:
+    """The ellipse to which this matrix takes a circle of unit diameter."""
+    directions, (major, minor), _ = np.linalg.svd(axes)
     return Beam(float(major), float(minor), math.degrees(math.atan2(*directions[:, 0])) % 180)

@@ -23,13 +23,15 @@ def waves(frame: Frame, u: Array, v: Array) -> tuple[np.ndarray, np.ndarray]:
 class Convolution:
     """From (..., n, n) images on one frame to another, on which they lie `shift` mas further east and north.
 
-    It keeps the flux, but for what falls beyond the new frame.
+    If `turned`, they are first turned by 180 degrees. It keeps the flux that lands on the new frame.
     """
 
-    def __init__(self, beam: Beam, old: Frame, new: Frame, shift: tuple[float, float] = (0, 0)) -> None:
+    def __init__(
+        self, beam: Beam, old: Frame, new: Frame, shift: tuple[float, float] = (0, 0), turned: bool = False
+    ) -> None:
         # A sum over frequencies repeats on the sky. With this period, no repeat reaches the new frame.
         self.reach = max(old.width, new.width) / 2 + math.hypot(*shift) + 2 * min(beam.major, 2 * old.width)
-        period = 2 * self.reach
+        period, self.turned = 2 * self.reach, turned
         count = int(period * min(_HIGHEST / beam.minor, 0.5 / max(old.ps, new.ps)))
         self.u, self.v = np.arange(count + 1) / period, np.arange(-count, count + 1)[:, None] / period
         self.rows, self.columns = waves(old, self.u, self.v)
@@ -45,7 +47,7 @@ class Convolution:
         grids = self.rows @ (images @ self.columns.real + 1j * (images @ self.columns.imag))
         for grid, scene in zip(grids, scenes or (), strict=False):
             grid[:] = scene.image_flux * grid + self._shapes(scene)
-        along = self.back[0] @ (grids * self.transfer)
+        along = self.back[0] @ ((grids.conj() if self.turned else grids) * self.transfer)
         return along.real @ self.back[1].real - along.imag @ self.back[1].imag
 
     def _shapes(self, scene: Scene) -> np.ndarray:

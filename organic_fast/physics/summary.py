@@ -25,6 +25,10 @@ def aligned(rows: Mapping[str, str]) -> str:
 
 
 def overview(data: "Observations") -> str:
+    return aligned(overview_rows(data))
+
+
+def overview_rows(data: "Observations") -> dict[str, str]:
     origin, used = data.provenance, data.used
     wave, mjd = data.column("wave"), data.column("mjd")
     lengths = [points.lengths(OBSERVABLES[name]) for name, points in used.items() if OBSERVABLES[name].normalised]
@@ -47,16 +51,14 @@ def overview(data: "Observations") -> str:
     if (dated := np.isfinite(mjd)).any():
         dates = dict.fromkeys(calendar_date(end) for end in (mjd[dated].min(), mjd[dated].max()))
         rows["Nights"] = f"{data.nights[dated].max() + 1} ({' to '.join(dates)})"
-    return aligned(
-        {
-            **rows,
-            "Prepared": "; ".join(origin.steps),
-            "Wavelengths": f"{wave.min() * 1e6:.4g} to {wave.max() * 1e6:.4g} micron",
-            "Baselines": f"{min(map(np.min, lengths)):.1f} to {max(map(np.max, lengths)):.1f} m",
-            "Resolution": f"{data.resolution:.3g} mas (lambda / 2B; pixels must be no larger)",
-            "Largest scale": f"{data.largest_scale:.3g} mas (lambda / B of the shortest baseline)",
-        }
-    )
+    return {
+        **rows,
+        "Prepared": "; ".join(origin.steps),
+        "Wavelengths": f"{wave.min() * 1e6:.4g} to {wave.max() * 1e6:.4g} micron",
+        "Baselines": f"{min(map(np.min, lengths)):.1f} to {max(map(np.max, lengths)):.1f} m",
+        "Resolution": f"{data.resolution:.3g} mas (lambda / 2B; pixels must be no larger)",
+        "Largest scale": f"{data.largest_scale:.3g} mas (lambda / B of the shortest baseline)",
+    }
 
 
 def _natures(points: Measurements, normalised: bool) -> list[str]:

@@ -1,7 +1,6 @@
 """Figures laid out by hand in inches, since a layout engine draws everything twice, and saving them."""
 
 import io
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -33,9 +32,7 @@ class NotebookFigure(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        stream = io.BytesIO()
-        _write(self, stream, "png")
-        return stream.getvalue()
+        return png(self)
 
 
 def new_figure(width: float, height: float) -> Figure:
@@ -53,7 +50,7 @@ def panel(figure: Figure, box: Box, **options: Any) -> Axes:
 
 def colour_bar(figure: Figure, beside: Box, colours: ScalarMappable, label: str) -> None:
     bar = panel(figure, Box(beside.left + beside.width + 0.1, beside.bottom, 0.14, beside.height))
-    ticks = {PowerNorm: [0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1]}.get(type(colours.norm))
+    ticks = [0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1] if isinstance(colours.norm, PowerNorm) else None
     figure.colorbar(colours, cax=bar, label=label, ticks=ticks, format="{x:g}").minorticks_off()
 
 
@@ -78,15 +75,20 @@ def save_figure(figure: Figure, path: PathLike, overwrite: bool = False) -> None
         _write(figure, partial, suffix[1:])
 
 
-def save_pictures(figures: Iterable[tuple[str, Figure]], folder: Path) -> None:
+def png(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    _write(figure, stream, "png")
+    return stream.getvalue()
+
+
+def save_pictures(figures: Iterable[tuple[str, Figure]], folder: Path) -> dict[str, bytes]:
     """As PNG files in an empty folder. A figure that comes again at once under another name is drawn only once."""
-    last: tuple[Figure, Path] | None = None
+    pictures, last, content = {}, None, b""
     for name, figure in figures:
-        if last and last[0] is figure:
-            shutil.copyfile(last[1], folder / f"{name}.png")
-        else:
-            _write(figure, folder / f"{name}.png", "png")
-        last = figure, folder / f"{name}.png"
+        content, last = content if figure is last else png(figure), figure
+        (folder / f"{name}.png").write_bytes(content)
+        pictures[name] = content
+    return pictures
 
 
 def _write(figure: Figure, target: Path | IO[bytes], kind: str) -> None:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Ellipse
 from matplotlib.path import Path
-from matplotlib.patheffects import withStroke
+from matplotlib.patheffects import AbstractPathEffect, withStroke
 
 from ..engine.auto.drawing import reach
 from ..engine.auto.solution import EAST, FLUX, NORTH
@@ -28,7 +28,8 @@ from .canvas import Box, colour_bar, new_figure, panel
 COLOURS = "inferno"
 _PRIMARY, _COMPONENT = "#66d9ff", "#8cf28c"
 FAINT = {"linear": 1e-2, "sqrt": 1e-3, "log": 1e-3}  # of the peak: black on each colour scale
-OUTLINED = [withStroke(linewidth=2.2, foreground="black")]  # so that a pale line shows on a bright surface too
+# So that a pale line shows on a bright surface too.
+OUTLINED: list[AbstractPathEffect] = [withStroke(linewidth=2.2, foreground="black")]
 NO_POINTS = np.empty((0, 4))
 _EXTENDED = 0.2  # of the image's flux: with this much, the smooth part sets the colour scale, and not the points
 # Four ticks that point at a place, and leave it clear.
@@ -64,7 +65,9 @@ def draw_image(
     left, right, bottom, top = limits if radius is None else limits.clip(-check_positive("radius", radius), radius)
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="East offset (mas)", ylabel="North offset (mas)")
     # A pixel smaller than a dot of the picture could be skipped, and a point source with it.
-    shown.set(interpolation="nearest" if (top - bottom) / ps < axes.bbox.height else "hanning")
+    shown.set(
+        interpolation="nearest" if (top - bottom) / ps < axes.bbox.height else "hanning", interpolation_stage="data"
+    )
     axes.set_aspect("equal")
     if beam is not None:
         _draw_beam(axes, beam)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from cases import random_prior
+from result_cases import make_result
 
 import organic_fast as of
 from organic_fast.cli import build_parser, main
@@ -30,6 +31,7 @@ IMAGING = (
 )
 AUTO = "--recipe auto --prior none --ps 0.5 --npix 32 --start blob.fits --support mask.fits --noise quoted --epochs 5"
 OUTPUT = "--out out --overwrite --no-plots"
+VIEW = "--stretch sqrt --zoom 3 --log-v2"
 
 
 def imaged(folder="out"):
@@ -70,12 +72,14 @@ def trained():
 RUNS = {
     f"demo {IMAGING} {OUTPUT}": lambda _: imaged().data.provenance.target == "Demo disc",
     f"demo {AUTO} {OUTPUT}": lambda _: automatic(),
-    f"reconstruct small.fits {AUTO} {OUTPUT}": lambda printed: automatic() and "star:" in printed,
+    f"reconstruct small.fits {AUTO} {OUTPUT} {VIEW}": lambda printed: automatic() and "star:" in printed,
     f"grid small.fits {AUTO} {OUTPUT} --fstar 0.1 0.3": lambda _: automatic("out/fstar=0.3"),
-    f"bootstrap small.fits {AUTO} --fstar 0 --out out --no-plots --nboot 2 --resample noise": lambda _: (
+    f"bootstrap small.fits {AUTO} --fstar 0 --out out --no-plots --nboot 2 --resample noise {VIEW}": lambda _: (
         automatic() and of.load_bootstrap("out").resample == "noise"
     ),
     f"oimaging {AUTO} --use v2 cp -- in.fits new.fits": lambda _: fits.getval("new.fits", "RGL_NAME", 2) == "none",
+    f"plot saved {VIEW}": lambda _: Path("saved/median_image.png").exists(),
+    "measure saved fitted --out table.csv --overwrite": lambda _: "denv" in Path("table.csv").read_text(),
     f"info night.fits {DATA}": lambda printed: "Pixel size" in printed,
     f"reconstruct night.fits {DATA} {STARS} {IMAGING} {OUTPUT}": lambda _: starred(),
     f"grid night.fits {DATA} {STARS} {IMAGING} {OUTPUT} --mu 0 1": lambda _: starred("out/mu=1.0"),
@@ -125,6 +129,8 @@ def scheduler():
 @pytest.mark.parametrize("line", RUNS, ids=lambda line: line.split()[0])
 def test_the_command_does_its_work(line, files, capsys, request):
     words = [request.getfixturevalue("scheduler") if word == "SCHEDULER" else word for word in line.split()]
+    if "saved" in words:
+        make_result().save("saved", plots=False)
     status, printed = main(words), capsys.readouterr()
     assert status == 0, printed.err
     assert RUNS[line](printed.out)

@@ -26,7 +26,13 @@ ARRAYS = [
     *COORDINATES,
 ]
 IMAGES = ("median_image", "best_image")
-DATA = {"cube.fits", "convolved_image.fits", "model.oifits", *(name + end for name in IMAGES for end in (".fits", *(f"{array}.npy" for array in ARRAYS)))}
+DATA = {
+    "cube.fits",
+    "convolved_image.fits",
+    "model.oifits",
+    "report.html",
+    *(name + end for name in IMAGES for end in (".fits", *(f"{array}.npy" for array in ARRAYS))),
+}
 PLOTS = {
     "uv_plane.png",
     "lossevol.png",

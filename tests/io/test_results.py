@@ -89,7 +89,7 @@ def test_load_gives_back_everything(options, tmp_path):
 def test_a_loaded_result_saves_to_the_same_bytes(saved):
     load(saved).save(saved / "again", plots=False)
     copies = list((saved / "again").iterdir())
-    assert len(copies) == 41
+    assert len(copies) == 42
     differing = {path.name for path in copies if path.read_bytes() != (saved / path.name).read_bytes()}
     assert differing <= {"model.oifits"}  # OIFITS requires the time of writing
 

@@ -29,4 +29,4 @@ def reconstruct(gan, observed, tmp_path):
 @pytest.fixture
 def no_plots(monkeypatch):
     """A run's pictures are nearly all of its time, at these sizes."""
-    monkeypatch.setattr("organic_fast.plots.run_figures", lambda *_: ())
+    monkeypatch.setattr("organic_fast.plots.run_figures", lambda *_, **__: ())

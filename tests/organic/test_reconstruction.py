@@ -18,6 +18,7 @@ PER_IMAGE = [
     *(f"_closure_phases{end}.npy" for end in (*OBSERVED, *(f"_{a}{i}coord_observed" for a in "uv" for i in "123"))),
 ]
 FILES = {"cube.fits", "uv_plane.png", "lossevol.png"} | {f"{k}_image{e}" for k in ("median", "best") for e in PER_IMAGE}
+FILES |= {"convolved_image.fits", "model.oifits", "report.html"}
 ARRAYS = "V2 V2err CP CPerr waveV2 waveCP u u1 u2 u3 v v1 v2 v3".split()
 
 
@@ -178,13 +179,15 @@ def test_bad_arrays(name, array, message, tmp_path):
 def test_log_plot_vis(reconstruct, gan, monkeypatch, no_plots):
     result, scales = reconstruct(), {}
     monkeypatch.undo()
-    monkeypatch.setattr(org.Result, "save", lambda *_, **__: None)
-    monkeypatch.setattr(
-        runs.plots, "save_figure", lambda f, path, **_: scales.update({path.name: f.axes[0].get_yscale()})
-    )
+
+    def look(figures, _):
+        scales.update({name: figure.axes[0].get_yscale() for name, figure in figures if "visibilities" in name})
+        return {}
+
+    monkeypatch.setattr(runs.plots.canvas, "save_pictures", look)
     monkeypatch.setattr(runs.Run, "execute", lambda _: result)
     reconstruct(using=org.GAN.pretrained(gan.prior, log_plot_vis=True), mu=[1])
-    assert scales == {"median_image_visibilities.png": "log", "best_image_visibilities.png": "log"}
+    assert scales == {"median_image_visibilities": "log", "best_image_visibilities": "log"}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +12,12 @@ from ...engine.combine import Cube
 from ...engine.result import Reconstruction
 from ...errors import InputError, check_number, check_positive
 from ...physics.beam import Beam
+from ...physics.frame import Frame
 from ...physics.sparco import PARAMETERS
 from ...physics.units import Array, Indices, sky_offsets
+from ..measuring import quantities
+from ..measuring.methods import Measuring
+from ..measuring.quantities import Estimate, Estimates, ratio
 from ..resampling import NOISE
 from ..symmetry import asymmetric_part
 from .draws import Draws, parents
@@ -22,20 +25,12 @@ from .sensitivity import least_errors
 from .spread import Measure, Variances, of_posterior, of_resamples
 
 _FEWEST_RESTARTS = 5
+_MEASURED_AT_ONCE = 32  # draws
 _FALSE_ALARMS = 0.02  # the chance that noise passes `asymmetry_threshold` anywhere in a map
 
 
-class Estimate(NamedTuple):
-    value: float
-    error: float  # in total
-    noise: float  # the part due to noise alone
-
-    def __str__(self) -> str:
-        return f"{self.value:.5g} +- {self.error:.2g} (noise alone {self.noise:.2g})"
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Uncertainties:
+class Uncertainties(Measuring):
     result: Reconstruction  # of the full data
     number: Indices  # of each finite draw, from 1
     cube: Cube  # (draws, n, n)
@@ -79,6 +74,35 @@ class Uncertainties:
                 measure, self.cube, *parents(self.result, self.number, self.chained), self.result.cube
             )
         return np.sqrt(variances.total), np.sqrt(variances.noise)
+
+    def _estimates(self, measure: quantities.Measure) -> Estimates:
+        result = self.result
+        value = measure(self.image[None], result.fit.scene.vector().numpy()[None])[0]
+
+        def each(cube: Cube, values: Array) -> np.ndarray:
+            """Less the value, so that single precision is enough."""
+            found = np.empty((len(cube), *value.shape), np.float32)
+            for start in range(0, len(cube), _MEASURED_AT_ONCE):
+                rows = slice(start, start + _MEASURED_AT_ONCE)
+                found[rows] = measure(cube[rows].astype(np.float64), values[rows]) - value
+            return found
+
+        draws, zero = each(self.cube, self.values), np.zeros_like(value)
+        if self.of_noise:
+            variances = of_posterior(np.asarray, zero, draws, each(self.of_noise.cube, self.of_noise.values))
+        else:
+            restarts = each(result.cube, result.restarts.values[result.restarts.kept])
+            parent = parents(result, self.number, self.chained)[1]
+            variances = of_resamples(np.asarray, draws, zero[None] if self.chained else restarts, parent, restarts)
+        return Estimates(value, np.sqrt(variances.total), np.sqrt(variances.noise))
+
+    @property
+    def _measured(self) -> Reconstruction:
+        return self.result
+
+    @property
+    def _fitted(self) -> dict[str, Estimate]:
+        return self.fitted
 
     @cached_property
     def _per_pixel(self) -> tuple[Array, Array]:
@@ -128,23 +152,26 @@ class Uncertainties:
     @cached_property
     def significance(self) -> Array:
         """How many sigma the flux within a resolution element lies above zero."""
-        return _ratio(self.smoothed(self.image), self.smoothed_std)
+        return ratio(self.smoothed(self.image), self.smoothed_std)
 
     @cached_property
     def contrast(self) -> Array:
         """How many sigma a resolution element is brighter than its surroundings. Any ring or star scores highly."""
-        return _ratio(self.excess(self.image), self._errors(self.excess)[0])
+        return ratio(self.excess(self.image), self._errors(self.excess)[0])
 
     @cached_property
     def asymmetry(self) -> Array:
         """How many sigma a resolution element is brighter, or if negative darker, than the best symmetric source."""
         part = asymmetric_part(self.image, self.ps, self.result.data.resolution, self.smoothed)
-        return _ratio(part(self.image), self._errors(part)[0])
+        return ratio(part(self.image), self._errors(part)[0])
 
     @property
     def asymmetry_threshold(self) -> float:
         """What the peak of `abs(asymmetry)` must pass to be real, given how many places a peak could be."""
-        elements = max(1, (len(self.image) * self.ps / self.result.data.resolution) ** 2)
+        return self._threshold(self.result.frame)
+
+    def _threshold(self, frame: Frame) -> float:
+        elements = max(1, (frame.width / self.result.data.resolution) ** 2)
         return float(-special.stdtrit(len(self.cube), _FALSE_ALARMS / 2 / elements))
 
     def measure(self, function: Callable[[Array], float]) -> Estimate:
@@ -226,9 +253,3 @@ class Uncertainties:
         fitted = (("Fitted", self.result.fit.scene.text(name, str(value))) for name, value in self.fitted.items())
         lines = [*rows.items(), *fitted, *(("Note", note) for note in self.notes)]
         return "\n".join([str(self.result), *(f"{name + ':':16}{text}" for name, text in lines)])
-
-
-def _ratio(value: Array, error: Array) -> Array:
-    # The darkest parts of an image barely vary, since flux cannot go negative. The data know them no better for that.
-    error = np.maximum(error, np.median(error))
-    return np.divide(value, error, out=np.zeros_like(value), where=error > 0)

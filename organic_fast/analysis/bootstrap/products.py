@@ -15,7 +15,7 @@ from .errors import Uncertainties
 
 PERCENTILES = (2.5, 16.0, 50.0, 84.0, 97.5)
 PRODUCTS = re.compile(
-    r"bootstrap_(image|error|noise|significance|contrast|asymmetry|percentiles|cube|maps)\.(fits|png)"
+    r"report\.html|bootstrap_(image|error|noise|significance|contrast|asymmetry|percentiles|cube|maps)\.(fits|png)"
 )
 
 

@@ -12,14 +12,15 @@ from ...errors import InputError, checks_flags
 from ...files import PathLike, as_path, refuse_existing, scratch, writing
 from ...physics.observables import OBSERVABLES
 
-CUBE, MODEL = "cube.fits", "model.oifits"
+CUBE, MODEL, REPORT = "cube.fits", "model.oifits", "report.html"
+REPORT_MARK = "<!-- organic-fast report -->"  # its second line
 DIAGNOSTICS = re.compile(r"(image|lossevol)_restart\d+\.png")
 UPSTREAMS = {"v2": "visibilities", "cp": "closure_phases"}
 STEMS = {name: name for name in OBSERVABLES} | UPSTREAMS  # of each observable's files
 LOSS_STEMS = STEMS | {"v2": "visibility", "cp": "closure_phase"}
 OUTPUTS = re.compile(
     rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
-    | convolved_image\.fits | model\.oifits | mode\d+\.fits | modes\.png
+    | convolved_image\.fits | model\.oifits | mode\d+\.fits | modes\.png | report\.html
     | (median|best)_image (
         \.fits | \.png | _({"|".join(LOSS_STEMS.values())})_loss\.npy
         | _({"|".join(STEMS.values())}) (\.png | (_observed(_err)? | _(wave|[uv][123]?coord)_observed)?\.npy)
@@ -78,8 +79,16 @@ def _replaceable(folder: Path, names: re.Pattern[str], overwrite: bool) -> list[
         if path.is_dir():
             raise InputError(f"{path} is a folder, but an output file needs that name. Move it or write elsewhere.")
     if not overwrite:
-        refuse_existing(taken)
+        refuse_existing(path for path in taken if not _is_our_report(path))
     return taken
+
+
+def _is_our_report(path: Path) -> bool:
+    """A result and its errors can be saved to one folder in turn, and each writes the report."""
+    if path.name != REPORT or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return REPORT_MARK.encode() in file.read(100)
 
 
 def _cube_first(path: Path) -> tuple[bool, str]:

@@ -69,4 +69,4 @@ def _model(result: Reconstruction) -> Observations:
     data = result.data
     points = {name: getattr(data, name)[:0] for name in data.held}
     points |= {name: replace(data.used[name], value=model) for name, model in data.split(result.fit.model).items()}
-    return replace(data, **points)  # type: ignore[arg-type]
+    return replace(data, **points)

@@ -1,0 +1,93 @@
+"""How the model misses the data in each night, on each baseline and at each wavelength."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.result import Reconstruction
+from ..physics.dates import calendar_date
+from ..physics.measurements import UNKNOWN, Measurements
+from ..physics.observables import OBSERVABLES
+from ..physics.observations import Observations
+from ..physics.units import Array, Indices
+
+_BINS = 16  # of wavelength, or of length where the stations have no names
+_MOST_ROWS = 300  # of a table; the worst are kept
+Groups = tuple[Indices, Callable[[Indices], str]]  # a key for each point, and the label of a group of points
+
+
+class Row(NamedTuple):
+    label: str
+    points: int
+    mean: float  # of (data - model) / error
+    chi2: float  # reduced
+
+
+class Residuals(NamedTuple):
+    rows: list[Row]
+    groups: int  # with those left out
+
+
+def _binned(values: Array, unit: str) -> Groups:
+    """Each value by itself if they are few, or else in bins of about equally many points."""
+    edges = np.unique(values)
+    edges = edges if len(edges) <= _BINS else np.quantile(values, np.arange(_BINS) / _BINS)
+
+    def label(group: Indices) -> str:
+        return " to ".join(dict.fromkeys(f"{end:.4g}" for end in (values[group].min(), values[group].max()))) + unit
+
+    return np.searchsorted(edges, values, side="right"), label
+
+
+def _nights(points: Measurements, nights: Indices) -> Groups:
+    def label(group: Indices) -> str:
+        first = points.mjd[group].min()
+        return calendar_date(first) if np.isfinite(first) else f"undated ({nights[group[0]] + 1})"
+
+    return nights, label
+
+
+def _baselines(data: Observations, name: str) -> Groups:
+    """By their stations, shortest first."""
+    points, kind = data.used[name], OBSERVABLES[name]
+    lengths, stations = points.lengths(kind).max(axis=0), np.sort(points.stations[:, : kind.telescopes], axis=1)
+    if (stations == UNKNOWN).any():
+        return _binned(lengths, " m")
+    which = np.unique(
+        np.ravel_multi_index(tuple(stations.T), [stations.max() + 1] * kind.telescopes), return_inverse=True
+    )[1]
+
+    def label(group: Indices) -> str:
+        names = "-".join(data.provenance.station(number).name for number in stations[group[0]])
+        return names + f" ({lengths[group].mean():.3g} m)" * kind.normalised
+
+    return (np.bincount(which, lengths) / np.bincount(which)).argsort().argsort()[which], label
+
+
+def _table(sigmas: Array, keys: Indices, label: Callable[[Indices], str]) -> Residuals:
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    chi2 = np.array([np.square(sigmas[group]).mean() for group in groups])
+    kept = np.sort(np.argsort(-chi2)[:_MOST_ROWS])
+    return Residuals(
+        [Row(label(groups[i]), len(groups[i]), sigmas[groups[i]].mean(), chi2[i]) for i in kept], len(groups)
+    )
+
+
+def residual_tables(result: Reconstruction) -> dict[str, dict[str, Residuals]]:
+    """For each observable that was fitted, a table for each way of grouping it."""
+    data, tables = result.data, {}
+    models, nights = data.split(result.fit.model), data.split(data.nights)
+    for name, points in data.used.items():
+        miss = points.value - models[name]
+        if OBSERVABLES[name].is_phase:  # as the likelihood counts it
+            miss = np.angle(np.exp(1j * miss))
+            miss = miss if result.settings.use_low_cp_approx else 2 * np.sin(miss / 2)
+        groups = {
+            "Night": _nights(points, nights[name]),
+            ("Station", "Baseline", "Triangle")[OBSERVABLES[name].telescopes - 1]: _baselines(data, name),
+            "Wavelength": _binned(points.wave * 1e6, " µm"),
+        }
+        tables[name] = {title: _table(miss / points.error, *grouped) for title, grouped in groups.items()}
+    return tables
