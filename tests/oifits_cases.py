@@ -93,7 +93,7 @@ def assert_same_points(read, data, wave_rtol=0.0):
         np.testing.assert_allclose(ours.wave, theirs.wave, rtol=wave_rtol)
         np.testing.assert_allclose(ours.band, theirs.band, rtol=wave_rtol)
         np.testing.assert_allclose(ours.uv, theirs.uv, rtol=1e-15 + wave_rtol)
-        for column in ("mjd", "order", "correlated"):
+        for column in ("mjd", "order", "correlated", "common"):
             np.testing.assert_array_equal(getattr(ours, column), getattr(theirs, column))
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import organic_fast as of
+from organic_fast.analysis.mock_errors import WORST_PHASE, HiddenErrors, fringe_variance, wrapped
+from organic_fast.analysis.simulation import leg_squares
 from organic_fast.analysis.tracks import tracks
-from organic_fast.physics.observables import OBSERVABLES
+from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import Array
 
 _BAND = 1e-13  # metres: so narrow that no imager should smear the channels
@@ -53,17 +55,15 @@ class Precision:
 
 
 PRECISE, GOOD, FAIR = Precision(3e-4, 0.01, 0, 0.3), Precision(0.003, 0.02, 0, 0.6), Precision(0.004, 0.05, 0.005, 1.0)
-_WORST_PHASE = math.radians(60)
+DIRT = HiddenErrors(row={"v2": 0.05, "cp": 1.0}, wild_rows=0.02)
 
 
 def observe(
     truth: Array, ps: float, star: of.SPARCO, coverage: of.Observations, quality: Precision, random: np.random.Generator
 ) -> of.Observations:
     """Error bars follow the source's own visibilities and vary from row to row. The noise is what they say."""
-    exact = of.simulate(truth, ps, star, like=coverage, noise=False)
-    legs = coverage.cp.legs(OBSERVABLES["cp"]).reshape(-1, 2)
-    sides = of.Observations(of.Measurements.of(np.ones(len(legs)), 1.0, legs, np.tile(coverage.cp.wave, 3)))
-    sides_v2 = of.simulate(truth, ps, star, like=sides, noise=False).v2.value.reshape(3, -1)
+    exact = of.simulate(truth, ps, star, like=coverage, keep_bars=True, noise=False)
+    sides = leg_squares("cp", coverage.cp, truth.astype(np.float64), ps, Scene.of(star, (), coverage.sampling.wave))
 
     def noisy(points: of.Measurements, variance: Array, limit: float) -> of.Measurements:
         weather = np.exp(random.normal(0, 0.25, points.block.max() + 1))[points.block]
@@ -71,26 +71,6 @@ def observe(
         return replace(points, value=points.value + random.normal(0, error), error=error)
 
     v2, noise = exact.v2.value, quality.noise
-    v2_variance = 4 * noise**2 * (v2 + noise**2) + (quality.v2_share * v2) ** 2 + quality.v2_floor**2
-    cp_variance = (noise**2 / sides_v2).sum(axis=0) + math.radians(quality.cp_floor) ** 2
-    return replace(exact, v2=noisy(exact.v2, v2_variance, 1), cp=_wrapped(noisy(exact.cp, cp_variance, _WORST_PHASE)))
-
-
-def dirtied(data: of.Observations, random: np.random.Generator) -> of.Observations:
-    """Errors that the bars do not show. Each row, a baseline or triangle at one time, gets a gain in V2 with a standard
-    deviation of 5%, or an offset in phase of 1 degree. One row in fifty is wild: V2 halved, or 25 degrees off.
-    """
-
-    def rows(points: of.Measurements) -> tuple[Array, Array]:
-        row = np.unique(points.block, return_inverse=True)[1]
-        count = row.max() + 1
-        return random.normal(size=count)[row], (random.permutation(count) < max(round(count / 50), 1))[row]
-
-    (gain, halved), (offset, wild) = rows(data.v2), rows(data.cp)
-    v2 = replace(data.v2, value=data.v2.value * (1 + 0.05 * gain) * np.where(halved, 0.5, 1))
-    cp = replace(data.cp, value=data.cp.value + np.radians(offset + 25 * wild * np.sign(offset)))
-    return replace(data, v2=v2, cp=_wrapped(cp))
-
-
-def _wrapped(phases: of.Measurements) -> of.Measurements:
-    return replace(phases, value=np.angle(np.exp(1j * phases.value)))
+    v2_variance = fringe_variance("v2", v2, v2[None], noise) + (quality.v2_share * v2) ** 2 + quality.v2_floor**2
+    cp_variance = fringe_variance("cp", exact.cp.value, sides, noise) + math.radians(quality.cp_floor) ** 2
+    return replace(exact, v2=noisy(exact.v2, v2_variance, 1), cp=wrapped(noisy(exact.cp, cp_variance, WORST_PHASE)))

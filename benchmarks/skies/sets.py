@@ -14,7 +14,7 @@ from organic_fast.io.images import write_image
 
 from . import familiar, sealed
 from .canvas import NPIX, Family
-from .observing import CAMPAIGNS, FAIR, GOOD, PRECISE, Campaign, Precision, dirtied, observe
+from .observing import CAMPAIGNS, DIRT, FAIR, GOOD, PRECISE, Campaign, Precision, observe
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class CaseDesign:
             stars = dict(zip(("fstar", "udstar", "denv"), values, strict=True))
         data = observe(truth, ps, of.SPARCO(**stars), coverage, self.precision, noise)
         data_file, star_file, truth_file = self.files(folder)
-        of.write_oifits(dirtied(data, dirt) if self.dirty else data, data_file, overwrite)
+        of.write_oifits(DIRT.added(data, dirt) if self.dirty else data, data_file, overwrite)
         with atomic(star_file, overwrite=overwrite) as partial:
             partial.write_text(json.dumps(stars) + "\n")
         cards = {

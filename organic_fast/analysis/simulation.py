@@ -1,18 +1,19 @@
 """What an interferometer would measure on an image and its stars."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine.scoring import observables, plain_likelihood
-from ..errors import InputError, check_integer, check_positive, checks_flags
+from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
 from ..io.grid import PixelGrid
 from ..io.oifits import read_oifits
 from ..io.sources import Source
 from ..physics.components import Component
+from ..physics.error_bars import ByObservable, by_observable
 from ..physics.geometry import Geometry
 from ..physics.measurements import ABSOLUTE, Measurements
 from ..physics.observables import OBSERVABLES
@@ -22,6 +23,7 @@ from ..physics.sampling import Sampling
 from ..physics.scene import Scene
 from ..physics.sparco import SPARCO
 from ..physics.units import Array
+from .mock_errors import WORST_PHASE, HiddenErrors, fringe_variance, raised_at_nulls
 from .tracks import tracks
 
 
@@ -41,17 +43,33 @@ def simulate(
     channels: ArrayLike | None = None,
     v2_error: float | None = None,
     cp_error: float | None = None,
+    visibility_error: float = 0.0,
+    relative_error: ByObservable = None,
+    keep_bars: bool = False,
+    row_error: ByObservable = None,
+    night_error: ByObservable = None,
+    normalisation: float = 1.0,
+    wild_rows: float = 0.0,
     seed: int = 0,
     noise: bool = True,
     name: str = "simulated",
 ) -> Observations:
     """Observe `image`, in FITS orientation with pixels of `ps` mas, together with `star` and `components`.
 
-    The coverage and error bars are those of `like`, or else of `tracks` on `array`, "vlti" by default. `v2_error` and
-    `cp_error` (degrees) replace the error bars. Every observable of `like` is simulated. The noise is Gaussian and
-    independent from point to point.
+    The coverage and error bars are those of `like`, or else of `tracks` on `array`, "vlti" by default. Every observable
+    of `like` is simulated. The noise is Gaussian, as the bars say.
+
+    v2_error, cp_error (degrees): replace the error bars.
+    visibility_error: the noise on each complex visibility, which matters most near nulls. It adds to the bars.
+    relative_error: a share of each amplitude that adds to its bar, as in {"v2": 0.02}.
+    keep_bars: leave `like`'s bars on phases as they are. They otherwise grow where the mock's fringes are much fainter.
+
+    No error bar shows these, which are added even without `noise`:
+    row_error, night_error: a gain or an offset in degrees that each row or night shares, as in {"v2": 0.05, "cp": 1}.
+    normalisation: multiplies every V2.
+    wild_rows: the share of the rows whose amplitudes are halved, or whose phases are 25 degrees off.
     """
-    flux = _square(image)
+    flux, fringe_noise = _square(image), check_number("visibility_error", visibility_error, 0, 1)
     random = np.random.default_rng(check_integer("seed", seed, 0, 2**63 - 1))
     if like is None:
         coverage = tracks("vlti" if array is None else array, stations, dec, hour_angles, channels)
@@ -61,6 +79,13 @@ def simulate(
         coverage = like if isinstance(like, Observations) else read_oifits(like)
 
     scene, held = Scene.of(star, components, coverage.sampling.wave), coverage.held
+    relative = _sizes("relative_error", relative_error, [key for key in held if not OBSERVABLES[key].is_phase])
+    hidden = HiddenErrors(
+        _sizes("row_error", row_error, held),
+        _sizes("night_error", night_error, held),
+        check_positive("normalisation", normalisation),
+        check_number("wild_rows", wild_rows, 0, 1),
+    )
     for key, error, unit in (("v2", v2_error, 1), ("cp", cp_error, math.radians(1))):
         if error is not None and key in held:
             bars = np.full(len(held[key]), unit * check_positive(f"{key}_error", error))
@@ -68,14 +93,45 @@ def simulate(
     everything = replace(coverage, use=tuple(held), **{key: _blank(key, points) for key, points in held.items()})  # type: ignore[arg-type]
     geometry = Geometry(everything, len(flux), ps, smearing=smearing)
     exact = everything.split(observables(plain_likelihood(geometry), flux, geometry.mix(scene)).numpy())
-    values = np.concatenate([_in_own_units(key, held[key], part, scene) for key, part in exact.items()])
+    exact = {key: _in_own_units(key, held[key], part, scene) for key, part in exact.items()}
+    for key, points in held.items():
+        kind, bars = OBSERVABLES[key], points.error
+        borrowed = kind.is_phase and like is not None and not keep_bars and not (key == "cp" and cp_error)
+        if borrowed or (fringe_noise and kind.normalised):
+            squares = leg_squares(key, points, flux, ps, scene)
+            bars = raised_at_nulls(key, coverage, squares) if borrowed else bars
+            more = np.sqrt(fringe_variance(key, exact[key], squares, fringe_noise))
+            bars = np.minimum(np.hypot(bars, more), np.maximum(bars, WORST_PHASE) if kind.is_phase else np.inf)
+        held[key] = replace(points, error=np.hypot(bars, relative.get(key, 0) * exact[key]))
+    values = np.concatenate(list(exact.values()))
     if noise:
-        values += random.normal(scale=everything.column("error"))
+        own, common = np.hstack([points.error_parts for points in held.values()])
+        values += random.normal(scale=own)
+        values += common * random.normal(size=everything.blocks.max() + 1)[everything.blocks]
     for key, part in everything.split(values).items():
         turns = np.round(part / (2 * math.pi)) * OBSERVABLES[key].is_phase
         held[key] = replace(held[key], value=part - 2 * math.pi * turns)
     origin = coverage.provenance.simulated(str(name))
-    return replace(coverage, provenance=origin, **held)  # type: ignore[arg-type]
+    mock = replace(coverage, provenance=origin, **held)  # type: ignore[arg-type]
+    return mock if hidden == HiddenErrors() else hidden.added(mock, random)
+
+
+def leg_squares(key: str, points: Measurements, image: Array, ps: float, scene: Scene) -> Array:
+    """(legs, n) the squared visibility of a square image and its stars on each baseline that a point involves."""
+    legs = points.legs(OBSERVABLES[key])
+    sides = Measurements.of(np.ones(legs[..., 0].size), 1.0, legs.reshape(-1, 2), np.tile(points.wave, len(legs)))
+    geometry = Geometry(Observations(sides), len(image), ps, smearing=True)
+    return observables(plain_likelihood(geometry), image, geometry.mix(scene)).numpy().reshape(len(legs), -1)
+
+
+def _sizes(option: str, given: ByObservable, names: Collection[str]) -> dict[str, float]:
+    sizes = by_observable(option, given)
+    for key, size in sizes.items():
+        if key not in names:
+            raise InputError(f"{option} can be given for {', '.join(names) or 'nothing'} here, and not for {key}.")
+        if size > 1 and not OBSERVABLES[key].is_phase:
+            raise InputError(f"The {option} of {key} is a fraction of the value: {size:g}% is {size / 100:g}.")
+    return sizes
 
 
 def _unnormalised(key: str, points: Measurements) -> np.ndarray:

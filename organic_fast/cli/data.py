@@ -27,7 +27,7 @@ def _by_observable(text: str) -> tuple[str, float]:
 
 _RANGE: dict[str, Any] = {"action": "append", "nargs": 2, "type": float, "metavar": ("MIN", "MAX")}
 _NAMES: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "NAME"}
-_NUMBERS: dict[str, Any] = {"action": "extend", "nargs": "+", "type": _by_observable, "metavar": "OBS=X"}
+BY_OBSERVABLE: dict[str, Any] = {"action": "extend", "nargs": "+", "type": _by_observable, "metavar": "OBS=X"}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "target": {"action": "append", "metavar": "NAME", "help": "the star to take; repeated, exactly those names"},
     "insname": {"action": "append", "metavar": "NAME", "help": "an INSNAME to keep, or its beginning; may be repeated"},
@@ -37,9 +37,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "with_stations": _NAMES | {"help": "keep the points that use only these stations"},
     "without_stations": _NAMES | {"help": "leave out the points that use any of these"},
     "bin": {"type": float, "metavar": "R", "help": "average channels to this lambda / delta lambda"},
-    "error_scale": _NUMBERS | {"help": "multiply error bars, as in v2=2"},
-    "error_floor": _NUMBERS | {"help": "the least error bars, as in v2=0.01 cp=1; phases in degrees"},
-    "error_relative": _NUMBERS | {"help": "the least error bars as fractions of the values, as in v2=0.05"},
+    "error_scale": BY_OBSERVABLE | {"help": "multiply error bars, as in v2=2"},
+    "error_floor": BY_OBSERVABLE | {"help": "the least error bars, as in v2=0.01 cp=1; phases in degrees"},
+    "error_relative": BY_OBSERVABLE | {"help": "the least error bars as fractions of the values, as in v2=0.05"},
     "use": {"nargs": "+", "choices": OBSERVABLES, "help": "the observables to fit (default: v2 cp)"},
 }
 

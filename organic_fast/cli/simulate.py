@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ..errors import InputError
 from ..files import as_path, refuse_existing
 from .components import add_components, read_components
-from .data import add_data, read_data, refuse_data_options
+from .data import BY_OBSERVABLE, add_data, read_data, refuse_data_options
 from .options import add_sparco, read_sparco
 
 _PASSED_ON = (
@@ -16,6 +16,10 @@ _PASSED_ON = (
     "channels",
     "v2_error",
     "cp_error",
+    "visibility_error",
+    "keep_bars",
+    "normalisation",
+    "wild_rows",
     "seed",
     "noise",
     "smearing",
@@ -47,8 +51,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     noise = parser.add_argument_group("noise")
     noise.add_argument("--v2-error", type=float, metavar="X", help="error bar of every V2")
     noise.add_argument("--cp-error", type=float, metavar="DEG", help="error bar of every closure phase")
+    add = noise.add_argument
+    add("--visibility-error", type=float, default=0.0, metavar="X", help="add the noise of each complex visibility")
+    add("--relative-error", help="add a share of each amplitude to its bar, as in v2=0.02", **BY_OBSERVABLE)
+    add("--keep-bars", action="store_true", help="do not raise --like's bars on phases where the fringes are faint")
     noise.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the noise (default %(default)s)")
-    noise.add_argument("--no-noise", dest="noise", action="store_false", help="write the model's exact values")
+    noise.add_argument("--no-noise", dest="noise", action="store_false", help="leave out the noise that the bars show")
+
+    add = parser.add_argument_group("errors that the bars do not show").add_argument
+    add("--row-error", help="a gain or degrees common to each row, as in v2=0.05 cp=1", **BY_OBSERVABLE)
+    add("--night-error", help="likewise for each night", **BY_OBSERVABLE)
+    add("--normalisation", type=float, default=1.0, metavar="X", help="multiply every V2")
+    add("--wild-rows", type=float, default=0.0, metavar="SHARE", help="rows to halve, or to turn by 25 degrees")
 
 
 def run(args: Namespace) -> None:
@@ -70,6 +84,7 @@ def run(args: Namespace) -> None:
     from ..analysis.simulation import simulate
 
     options = {name: getattr(args, name) for name in _PASSED_ON}
+    options |= {name: dict(getattr(args, name) or ()) for name in ("relative_error", "row_error", "night_error")}
     data = simulate(image.pixels, ps, star, components=read_components(args.component), like=like, **options)
     write_oifits(data, args.out, args.overwrite)
     print(f"{data}\nWrote {args.out}")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import check_choice, check_number
-from .measurements import Measurements
+from .measurements import MOST_COMMON, Measurements
 from .observables import OBSERVABLES
 from .selecting import with_points
 from .units import Array, Indices
@@ -58,7 +58,9 @@ class _Bins:
         order = np.lexsort((cell, points.block))
         points, cell = points[order], cell[order]
         self.starts = np.flatnonzero(points.starts_row() | (np.diff(cell, prepend=-1) != 0))
-        self.points, self.first, self.cell = points, points[self.starts], cell[self.starts]
+        own, self.common = points.error_parts
+        self.first, self.cell = points[self.starts], cell[self.starts]
+        self.points = points = replace(points, error=own)  # only that part averages down
         self.size = np.diff(self.starts, append=len(points))
         precision = (self.each(np.minimum.reduceat(points.error, self.starts)) / points.error) ** 2
         self.weight = precision / self.each(self.sum(precision))
@@ -98,11 +100,13 @@ class _Bins:
                 residual -= 2 * np.pi * np.round(residual / (2 * np.pi))
             residual -= self.offset * self.each(self.sum(self.weight * lever * residual))
             variance = self._as_scattered(variance, self.sum((residual / points.error) ** 2))
-        alone = self.size == 1
+        alone, common = self.size == 1, self.sum(share * self.common) ** 2
+        variance = variance + common
         return replace(
             first,
             value=np.where(alone, first.value, mean(share)),
             error=np.where(alone, first.error, np.sqrt(variance)),
+            common=(common / np.maximum(variance, np.finfo(float).tiny)).clip(max=MOST_COMMON),
             uv=(first.uv.T * (first.wave / wave)).T,
             wave=wave,
             band=np.minimum(band, wave),

@@ -21,7 +21,7 @@ def with_errors(
 ) -> "Observations":
     if scale is not None and not isinstance(scale, Mapping):
         scale = dict.fromkeys(data.held, scale)
-    floors, shares, factors = _checked("floor", floor), _checked("relative", relative), _checked("scale", scale)
+    floors, shares, factors = map(by_observable, ("floor", "relative", "scale"), (floor, relative, scale))
     changes: dict[str, Any] = {}
     steps = list(data.provenance.steps)
     for name in {**factors, **floors, **shares}:
@@ -44,7 +44,7 @@ def with_errors(
     return replace(data, provenance=replace(data.provenance, steps=tuple(steps)), **changes)
 
 
-def _checked(option: str, given: ByObservable) -> dict[str, float]:
+def by_observable(option: str, given: ByObservable) -> dict[str, float]:
     if not isinstance(given, Mapping | None):
         raise InputError(f"{option} takes a number for each observable, such as {{'v2': 0.02}}, not {given!r}.")
     for name in given or ():

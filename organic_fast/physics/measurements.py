@@ -15,6 +15,7 @@ from .units import Array, Indices, Mask
 UNKNOWN = -1  # in place of the number of a station, an instrument or a file
 ABSOLUTE = -1  # the `order` of a point from which nothing was removed
 MAX_ORDER = 2
+MOST_COMMON = 0.999  # of a point's variance, so that it keeps an error of its own
 _TELESCOPES = 3  # the most that one point involves
 _SAME_BASELINE = 1e-6  # relative; allows for uv worked out in float32
 
@@ -37,6 +38,7 @@ class Measurements:
     # from the logarithm of its amplitudes. Fits leave that polynomial free.
     order: NDArray[np.int16]  # (n,)
     correlated: NDArray[np.bool_]  # (n,) a correlated flux: the amplitude times its channel's unknown total flux
+    common: Array  # (n,) the share of the variance that comes from an error common to all of the block
 
     @classmethod
     def of(
@@ -54,6 +56,7 @@ class Measurements:
         file: ArrayLike = UNKNOWN,
         order: ArrayLike = ABSOLUTE,
         correlated: ArrayLike = False,
+        common: ArrayLike = 0.0,
     ) -> "Measurements":
         """Build from plain arrays. All but `value` and `uv` may be scalars; without `block`, each point is its own."""
         values = np.array(value, dtype=np.float64, ndmin=1)
@@ -80,6 +83,7 @@ class Measurements:
             per_point("file", file, np.int32),
             per_point("order", order, np.int16),
             per_point("correlated", correlated, np.bool_),
+            per_point("common", common, np.float64),
         )
 
     @classmethod
@@ -95,6 +99,11 @@ class Measurements:
 
     def __getitem__(self, points: np.ndarray | slice) -> "Measurements":
         return Measurements(*(getattr(self, column.name)[points] for column in fields(self)))
+
+    @property
+    def error_parts(self) -> Array:
+        """(2, n) the error that is each point's own and the one common to its block, which add in quadrature."""
+        return self.error * np.sqrt([1 - self.common, self.common])
 
     def legs(self, observable: Observable) -> Array:
         """(legs, n, 2) the spatial frequency of each visibility that a point involves."""
@@ -139,6 +148,8 @@ class Measurements:
             raise InputError(f"{name}: band is a channel's width in metres, from zero to its wavelength.")
         if min(numbers.min(initial=0) for numbers in (self.stations, self.instrument, self.file)) < UNKNOWN:
             raise InputError(f"{name}: stations, instrument and file count from zero, with {UNKNOWN} for unknown.")
+        if not ((self.common >= 0) & (self.common <= MOST_COMMON)).all():
+            raise InputError(f"{name}: common is a share of the variance, from 0 to {MOST_COMMON}.")
         if ((self.order < ABSOLUTE) | (self.order > MAX_ORDER)).any():
             raise InputError(f"{name}: order must be from {ABSOLUTE} (absolute) to {MAX_ORDER}.")
 

@@ -31,7 +31,8 @@ class Bars:
 
     @classmethod
     def quoted(cls, data: Observations) -> "Bars":
-        return cls(data.column("error"), np.zeros(len(data)), np.zeros(len(data)))
+        own, common = np.hstack([points.error_parts for points in data.used.values()])
+        return cls(own, common, np.zeros(len(data)))
 
     def softened(self, data: Observations, level: float) -> "Bars":
         """With floors. A fit under wide floors finds the broad shape, and can pass through nulls of the visibility."""

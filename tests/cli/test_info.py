@@ -40,7 +40,9 @@ def test_a_warning_is_one_line(tmp_path, capsys):
 
 def test_nights_bands_and_notes(tmp_path, capsys):
     path = every_observable(tmp_path / "a.fits")
-    fits.append(path, np.zeros(1, [("CORR", "f8")]), fits.Header({"EXTNAME": "OI_CORR"}))
+    fits.append(
+        path, np.zeros(1, [("IINDX", "i4"), ("JINDX", "i4"), ("CORR", "f8")]), fits.Header({"EXTNAME": "OI_CORR"})
+    )
     assert main(["info", str(path)]) == 0
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"2020-06-03 59003.200-59003.200 11 B2 C1 D0", "H 1.500-1.750 22 30 to 35"} <= set(lines)

@@ -91,6 +91,9 @@ RUNS = {
     ),
     "simulate cube.fits --plane 0 --fstar 0.5 --out new.fits --array chara --stations S1-E1-W1 --dec 20 "
     "--hour-angles -1 1 --channels 2e-6 --no-noise": lambda _: (simulated().n_v2, simulated().n_cp) == (6, 2),
+    "simulate blob.fits --fstar 0.8 --out new.fits --like small.fits --keep-bars --visibility-error 0.001 --no-noise "
+    "--relative-error v2=0.5 --row-error v2=0.01 cp=1 --night-error cp=1 --normalisation 2 "
+    "--wild-rows 0.05": lambda _: np.median(simulated().v2.value / simulated().v2.error) == pytest.approx(4, rel=0.05),
     "train cube.fits --out out --emulate 2 --critique 1 --npix 16 --latent 3 --widths 16 16 --batch 2 --seed 1 "
     "--name mine --device cpu --quiet --overwrite": lambda _: (trained().name, trained().npix) == ("mine", 16),
     "train disc --out out --start tiny --emulate 0 --adversarial 1 --models 1": lambda _: trained().npix == 16,

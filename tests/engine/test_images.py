@@ -66,13 +66,15 @@ def test_reduced_precision_gives_the_same_quality(clumpy, recipe, nrestart):
     assert of.ncc(low.image, clumpy.truth) == pytest.approx(of.ncc(full.image, clumpy.truth), abs=0.002)
 
 
-@pytest.mark.parametrize(("name", "ps", "star"), [("pinwheel", 0.55, replace(STAR, fstar=0.3)), ("star", 0.1, None)])
-def test_the_other_priors_image_their_families(name, ps, star):
+@pytest.mark.parametrize(
+    ("name", "ps", "star", "epochs"), [("pinwheel", 0.55, replace(STAR, fstar=0.3), None), ("star", 0.1, None, 500)]
+)
+def test_the_other_priors_image_their_families(name, ps, star, epochs):
     # A star's visibilities are low beyond its first lobe, where no instrument measures a phase to half a degree.
     family = FAMILIES[name]
     truth = family.render(family.draw(1, torch.Generator().manual_seed(5)), 128)[0].flip(-1).numpy()
     data = of.simulate(truth, ps, star, cp_error=3)
-    result = of.reconstruct(data, star, prior=name, ps=ps, recipe=FAST, nrestart=3, epochs=500)
+    result = of.reconstruct(data, star, prior=name, ps=ps, recipe=FAST, epochs=epochs)
     assert of.ncc(result.image, truth) > 0.97
     assert result.fdata < 1.2
 

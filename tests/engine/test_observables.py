@@ -73,7 +73,7 @@ def test_a_file_with_only_oi_vis_is_imaged(tmp_path):
 
 @pytest.mark.parametrize("command", ["reconstruct", "bootstrap --nboot 2", "grid --mu 0 1"])
 def test_the_commands_say_what_the_files_held_that_is_ignored(command, tmp_path, capsys):
-    save(tmp_path / "vis.fits", vis(12), table("OI_CORR", {"CORR": [0.5]})), PRIOR.save(tmp_path / "prior")
+    save(tmp_path / "vis.fits", vis(12), table("OI_Q4", {"A": [0.5]})), PRIOR.save(tmp_path / "prior")
     options = f"--fstar 0.5 --prior {tmp_path}/prior --ps 0.5 --recipe paper --nrestart 1 --epochs 1 --no-plots"
     assert main([*command.split(), *options.split(), "--out", str(tmp_path / "out"), str(tmp_path / "vis.fits")]) == 0
-    assert "OI_CORR is ignored" in capsys.readouterr().out
+    assert "(OI_Q4, OI_T4) are ignored" in capsys.readouterr().out

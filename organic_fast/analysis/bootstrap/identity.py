@@ -35,6 +35,7 @@ def digest(*arrays: np.ndarray) -> str:
 
 def identity_of(settings: Settings, resample: str) -> Identity:
     """All that decides the draws, beyond rounding."""
+    common = settings.data.column("common")
     return {
         "smearing": settings.smearing,
         **data_identity(settings.data, settings.smearing),
@@ -52,6 +53,7 @@ def identity_of(settings: Settings, resample: str) -> Identity:
         "star": AUTO if settings.find_star else None,
         "noise": AUTO if settings.learn_noise else None,
         "npix": settings.npix,
+        "data.common": digest(common) if settings.recipe.is_auto and common.any() else None,
         **{name: _picture_identity(getattr(settings, name)) for name in ("start", "support")},
     }
 

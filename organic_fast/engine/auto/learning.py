@@ -167,7 +167,8 @@ class _Group:
 
     def __init__(self, data: Observations, name: str, instrument: str, points: Indices, model: Array) -> None:
         self.data, self.name, self.instrument, self.points = data, name, instrument, points
-        self.is_phase, self.quoted = OBSERVABLES[name].is_phase, data.column("error")[points]
+        self.is_phase, quoted = OBSERVABLES[name].is_phase, Bars.quoted(data)
+        self.quoted, self.quoted_common = quoted.own[points], quoted.common[points]
         self.shape = np.ones(len(points)) if self.is_phase else np.hypot(model[points], self.quoted)
         self.rows, self.firsts, self.row, sizes = np.unique(data.blocks[points], True, True, True)
         # A fixed error in an amplitude is measured against a tenth of the highest. For a phase, the last two are one.
@@ -191,6 +192,7 @@ class _Group:
         # A gain that only the prior asks for would weaken the source's real structure.
         largest = np.append(_LARGEST_GAIN[1], np.full(len(self.each_night), _LARGEST_GAIN[0]))
         nights[0] = np.where((nights[1] < _KNOWN_GAIN**2) & (nights[0] < largest**2), *nights)
+        rows[1] += np.bincount(self.row, self.quoted_common**2) / np.bincount(self.row, self.shape**2)
         aim = np.zeros(_NIGHT + 1)
         aim[_OWN] = _best(points + [[0], [1]] * self.quoted**2, self.own_kinds)
         if self.several.any():
@@ -210,9 +212,8 @@ class _Group:
                 self._suspect("night", int(its.argmax()), f"its bars are {factors[best] ** 0.5:.2g} times too small")
         self.own = self._with_wild("point", points, own, np.arange(len(own)))
         common = self.variances[_ROW] @ self.row_kinds
-        self.common = (
-            self._with_wild("row", rows * self.several, common * self.several, self.firsts)[self.row] * self.shape
-        )
+        common = self._with_wild("row", rows * self.several, common * self.several, self.firsts)
+        self.common = np.hypot(common[self.row] * self.shape, self.quoted_common)
         firsts = np.array([its.argmax() for its in self.each_night], int)
         spreads = self._with_wild("night", nights[:, 1:], np.full(len(firsts), self.variances[_NIGHT]), firsts)
         normalised = not self.is_phase and nights[0, 0] > _SURE**2 * nights[1, 0]

@@ -97,6 +97,7 @@ def _flatten(chosen: Sequence[tuple[Table, Mask]], origin: Provenance) -> Measur
             file=files[table.file],
             order=table.order,
             correlated=table.correlated,
+            common=np.broadcast_to(table.common, mask.shape)[mask],
         )
         parts.append(part)
         blocks = block[-1] + 1

@@ -33,6 +33,7 @@ KINDS = V2, CP, T3AMP, VISAMP, VISPHI, FLUX = (
     TableKind("visphi", "OI_VIS", "VISPHI", "VISPHIERR", _BASELINE),
     TableKind("flux", "OI_FLUX", "FLUXDATA", "FLUXERR", ()),
 )
+CORRINDX = "CORRINDX_"  # before the name of a column of values: where each row begins in OI_CORR
 
 # The standard requires stations, dates and bandwidths. Where they are not known, the writer puts placeholders, which
 # the reader knows by these marks.
@@ -40,6 +41,7 @@ PROGRAM = "organic_fast"
 NO_NAME = "UNKNOWN"
 NO_DATE = "2000-01-01"
 TRUE_BAND = "NS_EFF_BAND"  # a column beside an EFF_BAND that is a placeholder
+COMMON = "NS_COMMON_"  # before the name of a column of values: `Measurements.common`
 DATED_KEY = "NS_DATED"
 MODEL_KEY = "NS_MODEL"  # true in the primary header of a result's model
 FLUX_ORDER_KEY = "NS_ORDER"

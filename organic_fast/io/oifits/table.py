@@ -31,6 +31,7 @@ class Table:
     flag: Mask
     order: int = ABSOLUTE
     correlated: bool = False
+    common: Array | float = 0.0  # (rows, 1) or (rows, channels): the share of the variance that a row has in common
     refusal: str = ""  # the reason why none of the points can be used
     notes: tuple[str, ...] = ()
 

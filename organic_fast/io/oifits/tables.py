@@ -11,16 +11,17 @@ from ...errors import InputError
 from ..fitsfile import parsing
 from .channels import Channels, read_channels
 from .columns import Columns, card_text
+from .correlations import Matrix, with_common
 from .exposures import Arrays, read_arrays, read_dates, read_stations
 from .meaning import holds_correlated_fluxes, interpreted
-from .standard import CP, FLUX, KINDS, PROGRAM, V2, TableKind
+from .standard import CORRINDX, CP, FLUX, KINDS, PROGRAM, V2, TableKind
 from .table import Table
 from .targets import Entry, merge_entries
 
 _UNPOLARISED = "Polarisation is ignored: every state is fitted with the same image."
 _FOUR_TELESCOPES = "Four-telescope closure quantities (OI_Q4, OI_T4) are ignored."
+_UNCLAIMED = "OI_CORR is ignored: no table of data refers to it by CORRNAME and CORRINDX columns."
 _IGNORED = {
-    "OI_CORR": "OI_CORR is ignored: the correlations between errors that it gives are not used.",
     "OI_Q4": _FOUR_TELESCOPES,
     "OI_T4": _FOUR_TELESCOPES,
     "OI_INSPOL": _UNPOLARISED,
@@ -75,7 +76,14 @@ def read_tables(hdus: fits.HDUList, file: str = "the file") -> list[Table]:
         data = list(opened(*(kind.extname for kind in KINDS)))
         correlated = {columns.insname.casefold() for _, columns in data if holds_correlated_fluxes(columns)}
         context = _File(file, ours, targets, instruments, arrays)
-        tables = []
+        tables, matrices = [], {}
+        for _, columns in opened("OI_CORR"):
+            try:
+                with parsing(columns.label):
+                    matrices[columns.card("CORRNAME").casefold()] = Matrix.read(columns)
+            except InputError as failure:
+                failures.append(failure)
+        claimed = {c.card("CORRNAME").casefold() for _, c in data if any(n.startswith(CORRINDX) for n in c.names)}
         for index, columns in data:
             rows = None
             for kind in (kind for kind in KINDS if kind.extname == names[index]):
@@ -84,18 +92,17 @@ def read_tables(hdus: fits.HDUList, file: str = "the file") -> list[Table]:
                         if kind in (V2, CP) or _value_column(kind, columns) in columns:
                             rows = _table(index, kind, columns, context, rows)
                             beside = columns.insname.casefold() in correlated
-                            tables.append(interpreted(rows, columns, beside, ours))
+                            if table := interpreted(rows, columns, beside, ours):
+                                tables.append(with_common(table, columns, matrices))
                 except InputError as failure:
                     if kind in (V2, CP):
                         raise
                     failures.append(failure)
-    found = [table for table in tables if table is not None]
-    if failures and not found:
+    if failures and not tables:
         raise failures[0]
-    notes = [_IGNORED[name] for name in names if name in _IGNORED] + [
-        f"{failure} It is left out." for failure in failures
-    ]
-    return [replace(table, notes=(*table.notes, *notes)) for table in found] if notes else found
+    notes = [_IGNORED[name] for name in names if name in _IGNORED] + [_UNCLAIMED] * bool(matrices.keys() - claimed)
+    notes += [f"{failure} It is left out." for failure in failures]
+    return [replace(table, notes=(*table.notes, *notes)) for table in tables] if notes else tables
 
 
 def _value_column(kind: TableKind, columns: Columns) -> str:

@@ -20,8 +20,11 @@ from ...physics.provenance import CENTRES, Provenance, Station
 from ...physics.units import Indices
 from ...version import __version__
 from ..cards import encode_text
+from .correlations import MatrixWriter
 from .layout import OutputTable, arrange, paired, share_channels
 from .standard import (
+    COMMON,
+    CORRINDX,
     DATED_KEY,
     FLUX,
     FLUX_ORDER_KEY,
@@ -89,14 +92,16 @@ def _hdus(data: Observations) -> fits.HDUList:
     insnames = _insnames(origin, sheets)
 
     tables, placeholders, versions = [], to_mjd(NO_DATE), Counter[str]()
+    pairs = MatrixWriter()
     for (extension, _), sheet in zip(laid_out, sheets, strict=True):
         arrname = arrnames[extension.array[sheet.first[0]]]
         if arrname == NO_NAME:
             arrays[NO_NAME] = dict(enumerate(_NO_STATIONS, 1))
-        tables.append(_data(extension, sheet, insnames[sheet.spectrum], arrname, placeholders))
+        tables.append(_data(extension, sheet, insnames[sheet.spectrum], arrname, placeholders, pairs))
         placeholders += _DAYS_APART * len(sheet.point)
     hdus = [_target(origin), *map(_array, arrays, arrays.values())]
-    hdus += [_wavelength(channels, insname) for (_, channels), insname in insnames.items()] + tables
+    hdus += [_wavelength(channels, insname) for (_, channels), insname in insnames.items()]
+    hdus += [_correlations(pairs), *tables] if pairs.parts else tables
     for hdu in hdus:
         versions[hdu.name] += 1
         hdu.ver = versions[hdu.name]
@@ -145,7 +150,7 @@ def _table(name: str, rows: int, columns: dict[str, Column], cards: dict[str, An
     ]
     hdu = fits.BinTableHDU.from_columns(definitions, name=name, ver=1)
     encoded = {key: encode_text(value) if isinstance(value, str) else value for key, value in cards.items()}
-    hdu.header.update({"OI_REVN": 1 if name == FLUX.extname else 2, **encoded})
+    hdu.header.update({"OI_REVN": 1 if name in (FLUX.extname, "OI_CORR") else 2, **encoded})
     return hdu
 
 
@@ -224,8 +229,18 @@ def _wavelength(channels: tuple[tuple[float, float], ...], insname: str) -> fits
     return _table("OI_WAVELENGTH", len(channels), columns, {"INSNAME": insname})
 
 
+def _correlations(pairs: MatrixWriter) -> fits.BinTableHDU:
+    matrix = pairs.matrix()
+    columns: dict[str, Column] = {
+        "IINDX": ("J", "", matrix.indices[0]),
+        "JINDX": ("J", "", matrix.indices[1]),
+        "CORR": ("D", "", matrix.values),
+    }
+    return _table("OI_CORR", len(matrix.values), columns, {"CORRNAME": pairs.NAME, "NDATA": pairs.points})
+
+
 def _data(
-    extension: _Extension, sheet: OutputTable, insname: str, arrname: str, placeholder: float
+    extension: _Extension, sheet: OutputTable, insname: str, arrname: str, placeholder: float, pairs: MatrixWriter
 ) -> fits.BinTableHDU:
     """`placeholder` is the date for the first row if it has none."""
     (rows, width), first, kind = sheet.point.shape, extension.cells[sheet.first], next(iter(extension.points))
@@ -245,6 +260,11 @@ def _data(
             cells = np.full(point.shape, np.nan)
             cells[point >= 0] = values / own.unit
             columns[name] = f"{width}D", "deg" if own.physics.is_phase else "", cells
+        if held.common.any():
+            common = np.append(points.common, 0)[point]
+            columns[COMMON + own.value] = f"{width}D", "", common
+            if (starts := pairs.add(common)) is not None:
+                columns[CORRINDX + own.value], cards["CORRNAME"] = ("J", "", starts), pairs.NAME
         cards |= _nature(own, int(held.order[0]), bool(held.correlated[0])) if len(held) else {}
     columns |= {name: ("D", "m", metres) for name, metres in zip(kind.coordinates, first.baselines.T, strict=False)}
     numbers = np.tile(np.arange(telescopes), (rows, 1)) if arrname == NO_NAME else first.stations[:, :telescopes]
