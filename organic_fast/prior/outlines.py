@@ -19,8 +19,9 @@ HALO, RING, SURFACE, START = "halo", "ring", "surface", "start"
 # the floor's flux.
 SHARED = 6
 _FLOOR, _VEIL = 0.003, 0.03  # typical fluxes, beside a body of 1
+_STEEPEST = 2.0
 _EDGE = 0.22  # pixels over which a limb fades, which is enough to keep it from aliasing
-_STEP = 1e-4  # of a finite difference
+_STEP = 2e-3  # of a finite difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,8 @@ class Halo(Body):
 
     def draw(self, latents: Tensor, east: Tensor, north: Tensor) -> Tensor:
         power = 1 + torch.exp(1 + latents[:, 2, None, None])
-        return torch.exp(-power * torch.log1p(_squared_radius(0.7 * latents[:, :2], east, north) / (2 * power)))
+        depth = power * torch.log1p(_squared_radius(0.7 * latents[:, :2], east, north) / (2 * power))
+        return torch.exp(-depth.clamp(max=40))  # numbers too small for single precision are slow
 
 
 class Ring(Body):
@@ -72,7 +74,9 @@ class Ring(Body):
     def draw(self, latents: Tensor, east: Tensor, north: Tensor) -> Tensor:
         log_radius = 0.5 * torch.log(_squared_radius(0.5 * latents[:, :2], east, north) + 0.05)
         inner, outer = (4.5 * torch.exp(0.5 * latents[:, 2:, None, None])).unbind(1)
-        return 1 / (torch.exp(-inner * log_radius) + torch.exp((outer + 1) * log_radius))
+        return 1 / (
+            torch.exp((-inner * log_radius).clamp(-40, 40)) + torch.exp(((outer + 1) * log_radius).clamp(-40, 40))
+        )
 
 
 class Surface(Body):
@@ -100,7 +104,7 @@ class Pictures(Body):
 
     def draw(self, latents: Tensor, east: Tensor, north: Tensor) -> Tensor:
         distinct, which = latents.unique(dim=0, return_inverse=True) if self.latent else (latents[:1], slice(None))
-        pictures = self.make(distinct)[which].double()
+        pictures = self.make(distinct).float()[which]
         return Frame(pictures.shape[-1], 1.0).sample(pictures, east, north).clamp(min=0)
 
 
@@ -111,18 +115,24 @@ def log_images(body: Body, outline: Outline, latents: Tensor, frame: Frame, reso
     """(count, n, n) logarithms of the outline with each of these (count, latent) values in place of its own."""
     zoom, east, north, veil, width, floor = latents[:, :SHARED, None].unbind(1)
     size, wander = outline.size * torch.exp(body.zoom * zoom), body.wander * body.radius * outline.size
-    x, y = frame.axes[0] - outline.east - wander * east, frame.axes[1] - outline.north - wander * north
+    columns, rows = (axis.to(latents) for axis in frame.axes)
+    x, y = columns - outline.east - wander * east, rows - outline.north - wander * north
     image = body.draw(latents[:, SHARED:], x / size, y / size)
-    image = image / image.sum(dim=(1, 2), keepdim=True).clamp(min=1e-300)
+    image = image / image.sum(dim=(1, 2), keepdim=True).clamp(min=1e-30)
     sigma = (2 * body.radius * size + 2 * resolution) * torch.exp(0.6 * width)
-    across, up = (torch.softmax(-0.5 * (offset / sigma) ** 2, dim=1) for offset in (x, y))
+    across, up = (torch.softmax(-0.5 * (offset / sigma).square().clamp(max=60), dim=1) for offset in (x, y))
     image.addcmul_(across[:, None], (up * _VEIL * torch.exp(2 * veil))[..., None])
     return image.add_((_FLOOR * torch.exp(2 * floor) / frame.npix**2)[..., None]).log_()
 
 
 def linearised(body: Body, outline: Outline, frame: Frame, resolution: float) -> tuple[Tensor, Tensor]:
     """The logarithm of an outline, and its (latent, n, n) slopes with the latent values, in single precision."""
-    steps = torch.tensor([_STEP] * SHARED + [body.step] * body.latent, dtype=torch.float64)
-    probes = torch.from_numpy(outline.latents) + torch.cat([0 * steps[None], steps.diag()])
+    steps = torch.tensor([_STEP] * SHARED + [body.step] * body.latent, dtype=torch.float32)
+    probes = torch.from_numpy(outline.latents).float() + torch.cat([0 * steps[None], steps.diag()])
     logs = log_images(body, outline, probes, frame, resolution)
-    return (logs[0] - logs[0].max()).float(), ((logs[1:] - logs[0]) / steps[:, None, None]).float()
+    logarithm, slopes = logs[0] - logs[0].max(), (logs[1:] - logs[0]) / steps[:, None, None]
+    if isinstance(body, Pictures):
+        # In a dark pixel the logarithm's slope can be huge, and a fit would use it to light that pixel alone.
+        steepest = _STEEPEST * (1 + 100 * logarithm.exp())
+        slopes = steepest * torch.tanh(slopes / steepest)
+    return logarithm, slopes

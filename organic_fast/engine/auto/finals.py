@@ -6,7 +6,7 @@ from dataclasses import replace
 from ...errors import InputError
 from ...physics.noise import Bars
 from ...physics.observations import Observations
-from ...prior.outlines import FORMULAS
+from ...prior.outlines import FORMULAS, SURFACE
 from .contest import Entry, annealed, fitted, posterior_of, ranked, relearned
 from .framing import centre, final_frame
 from .generators import proposals
@@ -31,9 +31,10 @@ def finals(
     problem = replace(rough, frame=final_frame(rough, surveyed[0].solution))
     qualified = [each.solution for each in surveyed if each.evidence > surveyed[0].evidence - _QUALIFYING]
     plain = [problem.carried(each, rough, centre(rough, each)).redrawn() for each in qualified[:_FROM_SURVEY]]
+    surface = any(each.solution.outline.kind == SURFACE for each in surveyed) or not plain[0].scene.shapes
     like, plain = plain[0], [each for each in plain if settings.formulas or each.outline.kind not in FORMULAS]
     plain = plain[: max(settings.formulas, settings.recipe.nrestart - bool(settings.priors))]
-    solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain))
+    solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain), surface)
     solutions = annealed(problem, solutions, learned.bars, (0.1, 0.03))[0]
     entries, beaten = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), list[Entry]()
 
@@ -63,11 +64,12 @@ def _relearned_on_whole(problem: Problem, solution: Solution) -> Learned:
     return learn(Linear(problem, solution))[0] if problem.settings.learn_noise else Learned(Bars.quoted(problem.data))
 
 
-def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int) -> list[Solution]:
+def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int, surface: bool) -> list[Solution]:
     """The generators' best proposals, after a first fit."""
     settings = problem.settings
     needed = count > 0 and (like.smooth_flux * like.scene.image_flux > _FAINTEST or not settings.formulas)
-    priors = settings.priors if needed else ()
+    # The generator of stellar surfaces is of no use around a star, unless the formula for one came close.
+    priors = [each for each in settings.priors if needed and (surface or each.name != "star" or not settings.formulas)]
     found = [
         pair for prior in priors for pair in proposals(problem, like, learned.bars, prior, max(1, count // len(priors)))
     ]

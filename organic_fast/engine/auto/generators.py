@@ -28,24 +28,21 @@ _typical_radius: dict[str, float] = {}  # in pixels, for each prior's digest
 
 
 def _task(settings: Settings, prior: Prior, **changes: object) -> Task:
-    """Slopes are taken as differences of images, which 16-bit convolutions would drown."""
-    precision = "fp32" if settings.precision == "auto" else settings.precision
-    return Task(replace(settings, priors=(prior,), fit=(), precision=precision, progress=False, **changes))  # type: ignore[arg-type]
+    return Task(replace(settings, priors=(prior,), fit=(), progress=False, **changes))  # type: ignore[arg-type]
 
 
 def _generated(task: Task) -> Pictures:
     prior = task.settings.prior
-
     inward = torch.arange(prior.npix).minimum(torch.arange(prior.npix).flip(0))
     fade = torch.sin(math.pi / 2 * (inward / (_FADE * prior.npix)).clamp(max=1)) ** 2
 
     def make(latents: Tensor) -> Tensor:
         """Transposed convolutions leave a chequer of alternate pixels, which this filter removes, and a bright edge."""
-        images = task.images(latents).flip(-1)
+        images = task.images(latents.double()).flip(-1).sqrt()
         for axis in (1, 2):
             near, far = (images.roll(step, axis) + images.roll(-step, axis) for step in (1, 2))
             images = (10 * images + 4 * near - far) / 16
-        return images * fade * fade[:, None]
+        return images.square() * fade * fade[:, None]
 
     if prior.digest not in _typical_radius:
         usual = task.varied(settings=replace(task.settings, seed=0)).random_latents(torch.arange(_SAMPLES))
@@ -55,9 +52,12 @@ def _generated(task: Task) -> Pictures:
 
 def bodies(settings: Settings, data: Observations) -> dict[str, Body]:
     """For each kind of outline that the settings allow."""
-    found = dict(FORMULAS)
+    # Slopes are taken as differences of images, which 16-bit convolutions would drown.
+    found, precision = dict(FORMULAS), "fp32" if settings.precision == "auto" else settings.precision
     for prior in settings.priors:
-        found[kind_of(prior)] = _generated(_task(settings, prior, data=data, ps=data.resolution / 2))
+        found[kind_of(prior)] = _generated(
+            _task(settings, prior, data=data, ps=data.resolution / 2, precision=precision)
+        )
     if settings.start is not None:
         picture = torch.from_numpy(settings.start.pixels)[None]
         found[START] = Pictures(lambda _: picture, 0, Frame(len(picture[0]), 1).radius(picture[0]), movable=False)

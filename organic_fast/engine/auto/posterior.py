@@ -29,6 +29,10 @@ from .problem import Problem
 from .solution import Solution
 
 _PASSES = 48
+# Real sources have sharper features than a Gaussian field of the same power, and more of their flux lies where the data
+# cannot see it. With the field this much wider, one sigma holds the truth as often as it should: benchmarks/calibration.py.
+WIDER = 2.0
+_ASTRAY = 1.5, 50.0  # a draw whose chi2 is past this many times its solution's, plus this, has not converged
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -40,6 +44,11 @@ class _Start:
         self.at_cells = (problem.field.at(problem.frame, *self.linear.places) * solution.amplitude).float()
         covariance = (self.at_cells @ self.at_cells.T).double()
         self.root = torch.linalg.cholesky(covariance + 1e-3 * solution.amplitude**2 * torch.eye(len(covariance)))
+
+    def is_astray(self, residuals: Tensor) -> bool:
+        offset = torch.from_numpy(self.posterior.bars.offset)
+        chi2, usual = (self.posterior.weights.chi2(each + offset) for each in (residuals, self.linear.residuals))
+        return not chi2 < _ASTRAY[0] * max(usual, len(residuals)) + _ASTRAY[1]
 
     def __call__(self, noise: Tensor, waves: Tensor, latents: Tensor) -> list[Solution]:
         """For (draws, points) changes of the data, and (draws, ...) means of the prior."""
@@ -65,18 +74,19 @@ class Sampler:
         self.ensemble, data = result.ensemble, reduction.reduced(settings)
         self.problem = Problem(settings, data, self.ensemble.frame, bodies(settings, data))
         self.canvas = Canvas(self.problem, Frame(len(result.image), result.ps), self.ensemble.knots_apart)
-        self._starts: dict[int, _Start] = {}
+        self._starts: dict[tuple[int, bool], _Start] = {}
 
     @cached_property
     def overlay(self) -> Overlay:
         return Overlay(self.problem, [member.solution for member in self.ensemble.members])
 
-    def _start(self, member: int) -> _Start:
-        if member not in self._starts:
+    def _start(self, member: int, widened: bool) -> _Start:
+        if (member, widened) not in self._starts:
             solution = self.ensemble.members[member].solution
+            solution = replace(solution, amplitude=solution.amplitude * (WIDER if widened else 1))
             posterior = Posterior(Linear(self.problem, solution), self.ensemble.bars)
-            self._starts[member] = _Start(self.problem, solution, posterior)
-        return self._starts[member]
+            self._starts[member, widened] = _Start(self.problem, solution, posterior)
+        return self._starts[member, widened]
 
     def _noise(self, keys: Tensor) -> Tensor:
         bars, doubt, blocks = self.ensemble.bars, self.ensemble.doubt, self.problem.data.blocks
@@ -109,14 +119,22 @@ class Sampler:
             for k, m, f in zip(keys, which, free, strict=True)
         ]
 
+        origins = [self._start(int(member), number > 0) for member, number in zip(which, numbers, strict=True)]
         starts: dict[int, Solution] = {}
-        for member in np.unique(which):
-            rows = np.flatnonzero(which == member).tolist()
-            found = self._start(member)(noise[rows], waves[rows], torch.stack([latents[row] for row in rows]))
+        for origin in dict.fromkeys(origins):
+            rows = [row for row, each in enumerate(origins) if each is origin]
+            found = origin(noise[rows], waves[rows], torch.stack([latents[row] for row in rows]))
             starts |= dict(zip(rows, found, strict=True))
         solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, Centres(waves, latents))
+        residuals = [problem.residuals_of(each) for each in solutions]
+        # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
+        if rows := [row for row, origin in enumerate(origins) if counts is None and origin.is_astray(residuals[row])]:
+            centres = Centres(waves[rows], [latents[row] for row in rows])
+            again = descend(problem, [origins[row].solution for row in rows], loss[rows], 3 * _PASSES, centres)
+            for row, solution in zip(rows, again, strict=True):
+                solutions[row], residuals[row] = solution, problem.residuals_of(solution)
         errors = torch.from_numpy(problem.data.column("error"))
         return [
-            (*self.canvas(self.overlay(Member(each, 0))), float((problem.residuals_of(each) / errors).square().mean()))
-            for each in solutions
+            (*self.canvas(self.overlay(Member(solution, 0))), float((misses / errors).square().mean()))
+            for solution, misses in zip(solutions, residuals, strict=True)
         ]

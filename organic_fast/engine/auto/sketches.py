@@ -1,4 +1,4 @@
-"""First guesses, with no pixel field: a halo, a ring or a stellar surface, with or without a star, and any obvious knots."""
+"""First guesses, with no pixel field: a halo, a ring or a surface, with or without a star, and any obvious knots."""
 
 from dataclasses import replace
 
