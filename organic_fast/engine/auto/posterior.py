@@ -30,7 +30,7 @@ from .solution import Solution
 
 _PASSES = 48
 # Real sources have sharper features than a Gaussian field of the same power, and more of their flux lies where the data
-# cannot see it. With the field this much wider, one sigma holds the truth as often as it should: benchmarks/calibration.py.
+# cannot see it. With the field this much wider, the errors hold the truth (benchmarks/calibration.py).
 WIDER = 2.0
 _ASTRAY = 1.5, 50.0  # a draw whose chi2 is past this many times its solution's, plus this, has not converged
 _GOLDEN = (math.sqrt(5) - 1) / 2
