@@ -15,6 +15,7 @@ from .auto import reconstruction as auto
 from .combine import Cube, align, half_turn_is_free, mean_scene, median_image, origin_is_free, strays
 from .notes import notes
 from .pixel_size import choose_pixel_size
+from .planes import reconstruction as planes
 from .result import KEPT, NOT_FINITE, STRAY, Reconstruction, Record, Restarts
 from .runner import Outcome, progress_bar
 from .scoring import frgl_of, measure, total_loss
@@ -37,6 +38,8 @@ class Plan:
 
 
 def reconstruction(settings: Settings) -> Reconstruction:
+    if settings.vary:
+        return planes.reconstruction(settings)
     if settings.recipe.is_auto:
         return auto.reconstruction(settings)
     task = settle(settings)

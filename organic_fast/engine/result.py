@@ -16,10 +16,12 @@ from ..physics.geometry import Geometry
 from ..physics.noise import Noise
 from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
+from ..physics.planes import check_place
 from ..physics.scene import Scene
 from ..physics.sparco import PARAMETERS, SPARCO
 from ..physics.units import Array, Indices
 from .auto.ensemble import Ensemble
+from .planes.result import Planes
 
 KEPT, STRAY, NOT_FINITE = "kept", "stray", "not finite"
 GIVEN = "It was given."
@@ -136,6 +138,14 @@ class Reconstruction:
     noise: Noise = field(default_factory=Noise)
     ensemble: Ensemble | None = None  # what a bootstrap draws from
     call: Call = field(default_factory=Call)
+    planes: Planes | None = None  # with `vary`. `image` is then the continuum at `wave0`, averaged over the epochs.
+
+    def at(self, wavelength: float | None = None, mjd: float | str | None = None) -> Array:
+        """The image at a wavelength in metres and a date, summing to 1. An axis that does not vary is ignored."""
+        if self.planes:
+            return self.planes.at(wavelength, mjd)
+        check_place(wavelength, mjd)
+        return self.image
 
     @property
     def best_image(self) -> NDArray[np.float32]:

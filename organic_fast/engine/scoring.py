@@ -49,7 +49,12 @@ def chi2_terms(likelihood: Evaluator, model: Tensor) -> Array:
 def measure(likelihood: Evaluator, image: np.ndarray, scene: Scene, prior: Prior | None, mu: float) -> Fit:
     """How an image in FITS orientation fits all of the data."""
     model = observables(likelihood, image, likelihood.geometry.mix(scene))
-    terms, frgl = chi2_terms(likelihood, model), frgl_of(prior, image[None])
+    return fit_of(likelihood, model, scene, frgl_of(prior, image[None]), mu)
+
+
+def fit_of(likelihood: Evaluator, model: Tensor, scene: Scene, frgl: Array, mu: float) -> Fit:
+    """For the (points,) values of a model."""
+    terms = chi2_terms(likelihood, model)
     chi2 = {name: float(part.mean()) for name, part in likelihood.geometry.data.split(terms).items()}
     fdata = terms.mean(keepdims=True)
     return Fit(model.numpy(), chi2, float(fdata[0]), float(frgl[0]), float(total_loss(fdata, frgl, mu)[0]), scene)

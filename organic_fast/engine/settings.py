@@ -21,9 +21,11 @@ from ..physics.fourier import MODES, check_pixels
 from ..physics.frame import Picture
 from ..physics.observations import Observations, Use, check_data
 from ..physics.scene import Scene
+from ..physics.selecting import Ranges
 from ..physics.sparco import SPARCO
 from ..prior.prior import Prior, shipped_priors
 from ..rng import MAX_SEED
+from .planes.variation import Variation, check_variation
 from .recipes import Recipe, choose_recipe
 
 AUTO: Final = "auto"
@@ -60,6 +62,7 @@ class Settings:
     npix: int | None = None
     start: Picture | None = None
     support: Picture | None = None
+    vary: Variation | None = None
 
     @property
     def prior(self) -> Prior:
@@ -99,6 +102,9 @@ def check_settings(
     start: Picture | None = None,
     support: Picture | None = None,
     noise: str = AUTO,
+    vary: str | Iterable[str] | None = None,
+    lines: Ranges = None,
+    epoch_length: float | None = None,
     recipe: str | Recipe | None = None,
     nrestart: int | None = None,
     epochs: int | None = None,
@@ -117,6 +123,7 @@ def check_settings(
     check_data(data)
     data = data.using(use)
     _check_coverage(data)
+    data, variation = check_variation(data, vary, lines, epoch_length)
     if recipe is None and latents is not None:
         recipe = "fast"
     chosen, find_star = choose_recipe(recipe, nrestart, epochs, mu), is_word(star, AUTO)
@@ -125,7 +132,7 @@ def check_settings(
         _refuse({"mu": chosen.mu, "latents": latents is not None}, "the recipe 'fast', 'paper' or 'upstream'")
     else:
         given = {"npix": npix, "start": start, "support": support, "prior='none'": is_word(prior, NONE)}
-        _refuse(given, f"the recipe 'auto', not {chosen.name!r}")
+        _refuse(given | {"vary": variation}, f"the recipe 'auto', not {chosen.name!r}")
         if find_star:
             raise InputError(f"The recipe {chosen.name!r} cannot find the star. Give star (--fstar), or use 'auto'.")
     formulas = chosen.is_auto and (is_word(prior, AUTO) or is_word(prior, NONE))
@@ -168,6 +175,7 @@ def check_settings(
         npix=None if npix is None else check_integer("npix", npix, *_NPIX),
         start=start,
         support=support,
+        vary=variation,
     )
     check_memory(f"{chosen.nrestart:,} restarts of {chosen.steps:,} steps", settings.result_bytes)
     return settings

@@ -1,0 +1,1 @@
+"""Images that change with wavelength and time."""

@@ -1,0 +1,85 @@
+"""Fitting rival stacks under falling floors, and then the best with its errors and its ties."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...physics.noise import Bars, Noise
+from ..auto.learning import Learned, change
+from .building import redrawn
+from .descent import descend
+from .evidence import Evidence, Part
+from .layers import SHARED, Stack
+from .model import Model
+
+log = logging.getLogger("organic_fast")
+
+_FLOORS, _FLOOR_PASSES = (1.0, 0.3, 0.1), 40
+_LOWER_FLOOR = 0.03
+_ROUNDS, _PASSES = 4, 130
+_REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
+_TIE_NEEDED = 1.0  # log evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    stack: Stack
+    learned: Learned
+    evidence: float
+    gain: float  # what changing adds to the logarithm of the evidence
+
+
+def fitted(model: Model, stack: Stack, bars: Bars, passes: int) -> Stack:
+    return descend(model, [redrawn(stack)], bars.loss(model.problem.data), passes)[0]
+
+
+def annealed(model: Model, parts: Sequence[Part], stack: Stack, first: int = 0) -> Fitted:
+    """Under the quoted errors with floors, from the `first` of them. The last is the same for every rival."""
+    data = model.problem.data
+    for level in _FLOORS[first:]:
+        stack = fitted(model, stack, soft := Bars.quoted(data).softened(data, level), _FLOOR_PASSES)
+    return _judged(Evidence(parts, stack, soft, False), False)
+
+
+def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
+    """The errors, the amplitudes and the images, each improved in turn."""
+    data, settings, now = model.problem.data, model.problem.settings, start
+    bars = Bars.quoted(data).softened(data, _LOWER_FLOOR)
+    stack = fitted(model, start.stack, bars, _FLOOR_PASSES)
+    if not settings.learn_noise:
+        stack = fitted(model, stack, bars := Bars.quoted(data), _PASSES)
+    for number in range(_ROUNDS):
+        evidence = Evidence(parts, stack, bars, settings.learn_noise)
+        now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars
+        strong = [scale for scale, tie in zip(evidence.scales, stack.ties, strict=False) if tie.values.size > 100]
+        last = number > 0 and max(change(before, bars), *abs(np.log(strong))) < _REFIT
+        stack = fitted(model, now.stack, bars, settings.recipe.steps if last or number == _ROUNDS - 1 else _PASSES)
+        if last or not stack.varies:
+            break
+    return replace(now, stack=stack)
+
+
+def _judged(evidence: Evidence, prune: bool) -> Fitted:
+    """With the amplitudes that suit it. With `prune`, the ties and knots that the data do not need are dropped."""
+    evidence.choose_amplitudes()
+    stack = evidence.tied()
+    changes = [number for number, tie in enumerate(stack.ties) if tie.name != SHARED]
+    gain, gains = evidence.gain(changes), {number: evidence.gain([number]) for number in changes if prune}
+    told = (
+        f"{t.name} {t.acts_on} {t.amplitude:.2g} ({gains.get(n, 0):.0f})"
+        for n, t in enumerate(stack.ties)
+        if t.is_learned
+    )
+    log.debug("planes: evidence %.1f, of which change %.1f: %s", evidence.value, gain, "; ".join(told))
+    log.debug("errors: %s", Noise(evidence.learned.levels, evidence.learned.distrusted).lines())
+    if prune:
+        dropped: list[int] = []
+        for number in sorted(gains, key=gains.__getitem__):  # two ties may each do without the other, but not both
+            if gains[number] < _TIE_NEEDED and evidence.gain([*dropped, number]) < _TIE_NEEDED:
+                dropped.append(number)
+        stack = stack.with_ties([None if number in dropped else tie for number, tie in enumerate(stack.ties)])
+        needless = evidence.needless_knots()
+        stack = replace(stack, layers=tuple(x for number, x in enumerate(stack.layers) if number not in needless))
+    return Fitted(stack, evidence.learned, evidence.value, gain)

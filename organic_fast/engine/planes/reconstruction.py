@@ -1,0 +1,151 @@
+"""A whole reconstruction with `vary`: grey images first, then rival stacks of planes, and the best of those."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...physics.frame import Frame
+from ...physics.noise import Noise
+from ...physics.sampling import Sampling
+from ...physics.scene import Scene
+from ..auto import reduction
+from ..auto.ensemble import Ensemble, Member
+from ..auto.generators import bodies
+from ..auto.problem import Problem
+from ..notes import notes
+from ..result import GIVEN, KEPT, Choice, Fit, Reconstruction, Restarts
+from ..runner import progress_bar
+from ..scoring import fit_of
+from ..settings import Settings
+from .building import first_stack, with_moving_layer
+from .choices import choices
+from .drawing import chi2_of, choose_frame, drawn, observables
+from .evidence import parts_of
+from .fitting import Fitted, annealed, settled
+from .layers import Stack
+from .model import Model
+from .result import Planes
+from .starts import carried, common_frame, grey_results
+from .variation import TIME
+
+_CHANGE_NEEDED = 10.0  # log evidence, below which the source is taken as grey and still
+
+
+def model_of(settings: Settings, frame: Frame) -> Model:
+    """Of the data that stand for the user's."""
+    assert (variation := settings.vary) is not None
+    wave = np.unique(settings.data.sampling.wave)
+    data = variation.axes.apart(reduction.reduced(settings, wave[variation.in_lines(wave)].tolist()))
+    return Model(Problem(settings, data, frame, bodies(settings, data)), variation.axes)
+
+
+@torch.no_grad()
+def reconstruction(settings: Settings) -> Reconstruction:
+    assert (variation := settings.vary) is not None
+    greys = grey_results(settings)
+    model = model_of(settings, common_frame(settings, greys))
+    parts, rivals = parts_of(model, variation), list[tuple[Reconstruction, Fitted]]()
+    with progress_bar("planes", len(greys) + 1, settings.progress, "stages") as bar:
+        for grey in greys:
+            solution, wave = carried(model.problem, grey), float(np.exp(np.log(grey.data.sampling.wave).mean()))
+            stacks = [first_stack(model.problem, variation, solution, wave)]
+            if not stacks[0].varies:
+                return _still(settings, grey, 0.0)
+            if TIME in variation.along and len(solution.knots):  # which may be the traces of something that moved
+                stacks.append(first_stack(model.problem, variation, replace(solution, knots=solution.knots[:0]), wave))
+            own = [annealed(model, parts, stack) for stack in stacks]
+            if TIME in variation.along and own[-1].gain > _CHANGE_NEEDED:
+                own.append(annealed(model, parts, with_moving_layer(model, own[-1].stack), first=1))
+            rivals += [(grey, each) for each in own]
+            bar.update()
+        grey, best = max(rivals, key=lambda pair: pair[1].evidence)
+        best = settled(model, parts, best)
+    if not variation.lines and best.gain < _CHANGE_NEEDED:
+        return _still(settings, greys[0], best.gain)
+    return _changing(model, grey, best, grey is greys[0])
+
+
+def _planes(settings: Settings, light: np.ndarray, ps: float, scene: Scene, stack: Stack | None) -> Planes:
+    assert (variation := settings.vary) is not None
+    sampling, gains = settings.data.sampling, light.sum(axis=(2, 3), dtype=np.float64)
+    waves = variation.axes.wavelengths.clip(sampling.wave.min(), sampling.wave.max())
+    at_zero = Sampling(np.zeros((len(waves), 2)), waves, 0 * waves, np.zeros(len(waves), bool), {}, {})
+    spectrum = scene.mix(scene.vector(), at_zero, smearing=False)[0].numpy()
+    longest = np.hypot(*sampling.uv.T).argmax()
+    resolution = settings.data.resolution * (waves / sampling.wave[longest]).clip(min=1)
+    images = (light / gains[..., None, None]).astype(np.float32)
+    return Planes(variation.axes, images, gains, spectrum, scene.star.wave0, ps, resolution, variation.lines, stack)
+
+
+def _judge(settings: Settings, frame: Frame) -> Problem:
+    assert settings.vary is not None
+    return Problem(settings, settings.vary.axes.apart(settings.data), frame, {})
+
+
+def _fit(judge: Problem, light: np.ndarray, scene: Scene) -> Fit:
+    assert judge.settings.vary is not None
+    model = observables(judge, judge.settings.vary.axes, light, scene)
+    return fit_of(judge.likelihood, model, scene, np.full(1, np.nan), 0)
+
+
+def _still(settings: Settings, grey: Reconstruction, gain: float) -> Reconstruction:
+    """The grey result, in every plane."""
+    assert settings.vary is not None
+    judge, shape = _judge(settings, Frame(len(grey.image), grey.ps)), (*settings.vary.axes.shape, 1, 1)
+    fit, best_fit = (
+        _fit(judge, np.tile(image, shape), each.scene)
+        for image, each in ((grey.image, grey.fit), (grey.best_image, grey.best_fit))
+    )
+    planes = _planes(settings, np.tile(grey.image, shape), grey.ps, fit.scene, None)
+    modes = tuple(replace(mode, fit=_fit(judge, np.tile(mode.image, shape), mode.fit.scene)) for mode in grey.modes)
+    made = {**grey.choices, **choices(settings.vary, None, gain)}
+    return replace(grey, data=settings.data, fit=fit, best_fit=best_fit, choices=made, modes=modes, planes=planes)
+
+
+def _changing(model: Model, grey: Reconstruction, best: Fitted, from_whole: bool) -> Reconstruction:
+    problem, stack, learned = model.problem, best.stack, best.learned
+    settings, frame = problem.settings, choose_frame(model, stack, learned.bars)
+    assert settings.vary is not None and grey.ensemble is not None
+    light, judge = drawn(model, stack, frame), _judge(settings, frame)
+    planes, fit = _planes(settings, light, frame.ps, stack.scene, stack), _fit(judge, light, stack.scene)
+    image, fdata = planes.at(), np.array([fit.fdata])
+    costs = 2 * stack.costs[None] / len(problem.data)
+    losses = np.stack([costs, np.zeros_like(costs)], axis=-1).astype(np.float32)
+    solution = replace(model.unknowns(stack).solution, amplitude=stack.ties[0].amplitude)
+    values = stack.scene.vector().numpy()[None]
+    seen = observables(replace(problem, frame=frame), model.axes, light, stack.scene)
+    stages = ({**grey.settings.stages[0], "steps": costs.size},)
+    result = Reconstruction(
+        settings.data,
+        frame.ps,
+        image,
+        image[None].astype(np.float32),
+        fit,
+        fit,
+        Restarts((KEPT,), fdata, fdata * np.nan, fdata, solution.latents[None], values, losses),
+        replace(grey.settings, nrestart=1, stages=stages, fit=stack.free),
+        choices=_kept(grey.choices, problem, frame, from_whole) | choices(settings.vary, stack, best.gain),
+        noise=Noise(learned.levels, learned.distrusted, chi2_of(problem, learned.bars, seen) / len(problem.data)),
+        ensemble=Ensemble(problem.frame, (Member(solution, 1.0),), learned.bars, learned.doubt),
+        planes=planes,
+    )
+    return replace(
+        result, notes=tuple(notes(judge.likelihood, result, tuple(x for x in settings.fit if x in stack.free)))
+    )
+
+
+def _kept(grey: Mapping[str, Choice], problem: Problem, frame: Frame, from_whole: bool) -> dict[str, Choice]:
+    """Those of the grey image's choices that still hold."""
+    settings, made = problem.settings, {name: grey[name] for name in ("star", "prior")}
+    if made["star"].reason != GIVEN:
+        made["star"] = replace(made["star"], reason="In the grey image: " + made["star"].reason)
+    source = "all the continuum" if from_whole else "the best measured band or epoch"
+    made["start"] = Choice(source, f"The planes began from a grey image of {source}.")
+    made["ps"] = Choice(frame.ps, GIVEN if settings.ps else "As fine as the grey images needed.")
+    made["npix"] = Choice(frame.npix, GIVEN if settings.npix else f"{frame.width:.3g} mas hold the grey images.")
+    if len(problem.data) != len(settings.data):
+        count = len(problem.data)
+        made["data"] = Choice(count, f"So many points stood for the {len(settings.data):,} in the fit.")
+    return made

@@ -1,0 +1,80 @@
+"""The grey solutions from which planes begin, and the frame that they share."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...physics.fitting import spans_wavelengths
+from ...physics.frame import Frame
+from ...physics.observations import Observations
+from ...physics.selecting import with_points
+from ..auto.drawing import with_components
+from ..auto.problem import Problem
+from ..auto.reconstruction import reconstruction
+from ..auto.solution import Solution
+from ..result import Reconstruction
+from ..settings import Settings
+from .variation import WAVELENGTH, bands, continuum_of
+
+_FEWEST_POINTS = 200  # for a band or an epoch to be imaged alone
+_POOR_FIT = 2.0  # reduced chi2
+_MOST_NPIX, _COARSEST = 160, 0.6  # the second in lambda / 2B
+_FLOOR = 0.01  # of an error, below which a point tells no more of the source's shape
+
+
+def grey_settings(settings: Settings) -> Settings:
+    assert settings.vary is not None
+    return replace(settings, data=continuum_of(settings.data, settings.vary), vary=None)
+
+
+def grey_results(settings: Settings) -> list[Reconstruction]:
+    """Of all the continuum. If that fits poorly, its structure may be false, so the best band or epoch is imaged too."""
+    grey = grey_settings(settings)
+    whole = reconstruction(grey)
+    if whole.fdata < _POOR_FIT or (best := _best_measured(settings, grey.data)) is None:
+        return [whole]
+    fit = [name for name in grey.fit if spans_wavelengths(best) or not grey.scene.kinds[name].spectral]
+    return [whole, reconstruction(replace(grey, data=best, fit=tuple(fit)))]
+
+
+def _best_measured(settings: Settings, data: Observations) -> Observations | None:
+    """The band and epoch with the most rows, where each counts by its precision and the length of its baselines."""
+    assert settings.vary is not None
+    ends = [high for _, high in bands(data.sampling.wave)] if WAVELENGTH in settings.vary.along else [math.inf]
+    axes = settings.vary.axes
+
+    def group(mjd: np.ndarray, wave: np.ndarray) -> np.ndarray:
+        return axes.epochs(mjd) * len(ends) + np.searchsorted(ends, wave)
+
+    groups = group(data.column("mjd"), data.column("wave"))
+    reach = np.concatenate([abs(points.uv).reshape(len(points), -1).max(axis=1) for points in data.used.values()])
+    worth = reach**2 / np.hypot(data.column("error"), _FLOOR) ** 0.5 / np.bincount(data.blocks)[data.blocks]
+    best = int((np.bincount(groups, worth) * (np.bincount(groups) >= _FEWEST_POINTS)).argmax())
+    if not _FEWEST_POINTS <= (groups == best).sum() < len(data):
+        return None
+    return with_points(data, {name: x[group(x.mjd, x.wave) == best] for name, x in data.held.items()}, data.provenance)
+
+
+def common_frame(settings: Settings, results: list[Reconstruction]) -> Frame:
+    """As wide as any of theirs, and as fine."""
+    frames = [result.ensemble.frame for result in results if result.ensemble]
+    finest, width = min(frame.ps for frame in frames), max(frame.width for frame in frames)
+    if settings.ps or settings.npix or len(frames) == 1:
+        return frames[0]
+    ps = float(f"{max(finest, min(width / _MOST_NPIX, _COARSEST * settings.data.resolution)):.2g}")
+    return Frame(min(16 * math.ceil(width / ps / 16 - 1e-6), _MOST_NPIX), ps)
+
+
+def carried(problem: Problem, result: Reconstruction) -> Solution:
+    """A grey result's best solution on the problem's frame. Knots that its pixels could not hold stay components."""
+    assert result.ensemble is not None
+    solution, frame = result.ensemble.members[0].solution, result.ensemble.frame
+    if result.ensemble.knots_apart:
+        solution = with_components(solution, np.ones(len(solution.knots), bool))
+    old = Problem(replace(problem.settings, data=result.data), result.data, frame, problem.bodies)
+    return (
+        problem.carried(solution, old, (0, 0))
+        if old.field.waves != problem.field.waves or frame != problem.frame
+        else solution
+    )
