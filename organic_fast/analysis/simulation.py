@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
-from ..engine.scoring import observables, plain_likelihood
+from ..backends.planes import CubeModel
 from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
 from ..io.grid import PixelGrid
 from ..io.oifits import read_oifits
@@ -15,16 +16,20 @@ from ..io.sources import Source
 from ..physics.components import Component
 from ..physics.error_bars import ByObservable, by_observable
 from ..physics.geometry import Geometry
+from ..physics.likelihood import PlainMisfit
 from ..physics.measurements import ABSOLUTE, Measurements
 from ..physics.observables import OBSERVABLES
 from ..physics.observations import Observations
 from ..physics.pixels import MAX_NPIX
+from ..physics.planes import Axes, given_shape
 from ..physics.sampling import Sampling
 from ..physics.scene import Scene
 from ..physics.sparco import SPARCO
 from ..physics.units import Array
 from .mock_errors import WORST_PHASE, HiddenErrors, fringe_variance, raised_at_nulls
 from .tracks import tracks
+
+_GREY = Axes.of(None, None)
 
 
 @checks_flags
@@ -34,6 +39,8 @@ def simulate(
     star: SPARCO | None = None,
     *,
     components: Iterable[Component] | Component = (),
+    wavelengths: ArrayLike | None = None,
+    mjds: ArrayLike | None = None,
     smearing: bool = True,
     like: Observations | Source | None = None,
     array: str | None = None,
@@ -59,6 +66,8 @@ def simulate(
     The coverage and error bars are those of `like`, or else of `tracks` on `array`, "vlti" by default. Every observable
     of `like` is simulated. The noise is Gaussian, as the bars say.
 
+    mjds, wavelengths: with either or both, `image` is a cube that has those axes first. Each point sees the nearest
+        date, between the two nearest wavelengths. A plane's total, over that at `wave0`, multiplies the image's flux.
     v2_error, cp_error (degrees): replace the error bars.
     visibility_error: the noise on each complex visibility, which matters most near nulls. It adds to the bars.
     relative_error: a share of each amplitude that adds to its bar, as in {"v2": 0.02}.
@@ -69,7 +78,8 @@ def simulate(
     normalisation: multiplies every V2.
     wild_rows: the share of the rows whose amplitudes are halved, or whose phases are 25 degrees off.
     """
-    flux, fringe_noise = _square(image), check_number("visibility_error", visibility_error, 0, 1)
+    axes, cube = Axes.of(wavelengths, mjds), _planes(image, given_shape(wavelengths, mjds))
+    fringe_noise = check_number("visibility_error", visibility_error, 0, 1)
     random = np.random.default_rng(check_integer("seed", seed, 0, 2**63 - 1))
     if like is None:
         coverage = tracks("vlti" if array is None else array, stations, dec, hour_angles, channels)
@@ -91,14 +101,15 @@ def simulate(
             bars = np.full(len(held[key]), unit * check_positive(f"{key}_error", error))
             held[key] = replace(held[key], error=bars)
     everything = replace(coverage, use=tuple(held), **{key: _blank(key, points) for key, points in held.items()})  # type: ignore[arg-type]
-    geometry = Geometry(everything, len(flux), ps, smearing=smearing)
-    exact = everything.split(observables(plain_likelihood(geometry), flux, geometry.mix(scene)).numpy())
-    exact = {key: _in_own_units(key, held[key], part, scene) for key, part in exact.items()}
+    axes.check_covers(everything.sampling.wave)
+    gains = axes.gains(torch.from_numpy(cube.sum(axis=(1, 2))), scene.star.wave0).numpy()
+    exact = everything.split(_exact(everything, cube, ps, scene, axes, smearing))
+    exact = {key: _in_own_units(key, held[key], part, scene, axes, gains) for key, part in exact.items()}
     for key, points in held.items():
         kind, bars = OBSERVABLES[key], points.error
         borrowed = kind.is_phase and like is not None and not keep_bars and not (key == "cp" and cp_error)
         if borrowed or (fringe_noise and kind.normalised):
-            squares = leg_squares(key, points, flux, ps, scene)
+            squares = leg_squares(key, points, cube, ps, scene, axes)
             bars = raised_at_nulls(key, coverage, squares) if borrowed else bars
             more = np.sqrt(fringe_variance(key, exact[key], squares, fringe_noise))
             bars = np.minimum(np.hypot(bars, more), np.maximum(bars, WORST_PHASE) if kind.is_phase else np.inf)
@@ -116,12 +127,21 @@ def simulate(
     return mock if hidden == HiddenErrors() else hidden.added(mock, random)
 
 
-def leg_squares(key: str, points: Measurements, image: Array, ps: float, scene: Scene) -> Array:
+def leg_squares(key: str, points: Measurements, image: Array, ps: float, scene: Scene, axes: Axes = _GREY) -> Array:
     """(legs, n) the squared visibility of a square image and its stars on each baseline that a point involves."""
     legs = points.legs(OBSERVABLES[key])
-    sides = Measurements.of(np.ones(legs[..., 0].size), 1.0, legs.reshape(-1, 2), np.tile(points.wave, len(legs)))
-    geometry = Geometry(Observations(sides), len(image), ps, smearing=True)
-    return observables(plain_likelihood(geometry), image, geometry.mix(scene)).numpy().reshape(len(legs), -1)
+    wave, mjd = (np.tile(column, len(legs)) for column in (points.wave, points.mjd))
+    sides = Observations(Measurements.of(np.ones(len(wave)), 1.0, legs.reshape(-1, 2), wave, mjd=mjd))
+    return _exact(sides, image, ps, scene, axes, True).reshape(len(legs), -1)
+
+
+def _exact(data: Observations, cube: Array, ps: float, scene: Scene, axes: Axes, smearing: bool) -> Array:
+    """(points,) without noise, in double precision."""
+    geometry = Geometry(axes.apart(data), cube.shape[-1], ps, smearing=smearing)
+    images = torch.from_numpy(cube).reshape(1, -1, *cube.shape[-2:])
+    model = CubeModel(geometry, axes, "reference", images.device, images.dtype)
+    seen = model(images, axes.gains(images.sum(dim=(2, 3)), scene.star.wave0), geometry.mix(scene))[0]
+    return PlainMisfit(geometry, torch.float64).observables(torch.complex(*seen.T)).numpy()
 
 
 def _sizes(option: str, given: ByObservable, names: Collection[str]) -> dict[str, float]:
@@ -146,7 +166,7 @@ def _blank(key: str, points: Measurements) -> Measurements:
     return replace(points, value=value, order=order, correlated=np.zeros_like(points.correlated))
 
 
-def _in_own_units(key: str, points: Measurements, values: Array, scene: Scene) -> Array:
+def _in_own_units(key: str, points: Measurements, values: Array, scene: Scene, axes: Axes, gains: Array) -> Array:
     """Fluxes follow the source's spectrum, at the level of the data whose error bars they get.
 
     Each instrument has one level, and each block that may have a level of its own has that.
@@ -157,11 +177,24 @@ def _in_own_units(key: str, points: Measurements, values: Array, scene: Scene) -
     own, values = points[chosen], values.copy()
     if OBSERVABLES[key].normalised:
         at_zero = Sampling(np.zeros((len(own), 2)), own.wave, own.band, np.zeros(len(own), bool), {}, {})
-        values[chosen] *= scene.mix(scene.vector(), at_zero, smearing=False)[:2].sum(dim=0).numpy()
+        of_image, of_others, _ = scene.mix(scene.vector(), at_zero, smearing=False).numpy()
+        values[chosen] *= of_image * (gains @ axes.weights_at(own.wave, own.mjd)) + of_others
     owners = np.column_stack([own.instrument, np.where(own.order == ABSOLUTE, -1, own.block)])
     group = np.unique(owners, axis=0, return_inverse=True)[1].ravel()
     values[chosen] *= (np.bincount(group, abs(own.value)) / np.bincount(group, values[chosen]))[group]
     return values
+
+
+def _planes(image: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """(planes, n, n)"""
+    cube = np.asarray(image)
+    if not shape:
+        return _square(cube)[None].copy()
+    if cube.shape[:-2] != shape:
+        raise InputError(
+            f"With these dates and wavelengths the cube's shape must begin {shape}, but it is {cube.shape}."
+        )
+    return np.array([_square(plane) for plane in cube.reshape(-1, *cube.shape[-2:])])
 
 
 def _square(image: ArrayLike) -> Array:

@@ -1,5 +1,6 @@
 """`bootstrap` and `load_bootstrap`."""
 
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..analysis.bootstrap.draws import DrawMaker, Draws, Maker, PosteriorMaker, draw_here, draw_on_cluster
+from ..analysis.bootstrap.draws import DrawMaker, Draws, Maker, PlanesMaker, PosteriorMaker, draw_here, draw_on_cluster
 from ..analysis.bootstrap.identity import identity_of
 from ..analysis.bootstrap.products import PRODUCTS, last_draw
 from ..analysis.bootstrap.store import PLAN_FILE, Store, StoredPlan
@@ -96,12 +97,14 @@ def bootstrap(
             if store:
                 result.save(store.folder, overwrite=True, plots=plots)
 
-        check_memory(f"{nboot:,} draws of {len(result.image)} pixels", 4 * nboot * result.image.size)
+        check_memory(f"{nboot:,} draws of {len(result.image)} pixels", 4 * nboot * math.prod(_drawn_shape(result)))
         collected = _Collected(result, nboot, store.read_draws() if store else ())
         if missing := collected.missing():
             _check_open(stored, out)
             maker: Maker = PosteriorMaker(settings, result, resample)
-            if task and stored.plan:
+            if result.planes and result.planes.stack:
+                maker = PlanesMaker(settings, result, resample)
+            elif task and stored.plan:
                 maker = DrawMaker(task.settings, stored.plan, result, resample)
             total, shown = len(collected.made), None if settings.progress else True
             with tqdm(desc="bootstrap", total=total, initial=total - len(missing), unit=" draws", disable=shown) as bar:
@@ -155,6 +158,10 @@ def load_bootstrap(folder: PathLike) -> Errors:
     return _Collected(Result.of(store.read_result(stored)), last, store.read_draws()).errors(stored.identity)
 
 
+def _drawn_shape(result: Result) -> tuple[int, ...]:
+    return result.planes.images.shape if result.planes and result.planes.stack else result.image.shape
+
+
 class _Collected:
     """Draws 1 to `nboot` and any of the noise alone, in one cube that they fill in any order."""
 
@@ -164,6 +171,8 @@ class _Collected:
         self.made, self.fdata = np.zeros(len(self.numbers), dtype=bool), np.full(len(self.numbers), np.nan)
         self.cube = np.empty((len(self.numbers), *result.image.shape), dtype=np.float32)
         self.values = np.empty((len(self.numbers), result.restarts.values.shape[1]))
+        shape = _drawn_shape(result)
+        self.planes = np.empty((len(self.numbers), *shape), dtype=np.float32) if len(shape) > 2 else None
         for draws in earlier:
             self.add(draws)
 
@@ -172,6 +181,8 @@ class _Collected:
         rows = abs(draws.number[wanted]) - 1 + self.extra * (draws.number[wanted] > 0)
         self.made[rows], self.cube[rows] = True, draws.cube[wanted]
         self.fdata[rows], self.values[rows] = draws.fdata[wanted], draws.values[wanted]
+        if self.planes is not None and draws.planes is not None:
+            self.planes[rows] = draws.planes[wanted]
 
     def missing(self) -> list[int]:
         return self.numbers[~self.made].tolist()
@@ -183,13 +194,16 @@ class _Collected:
             raise InputError(f"Errors need at least 2 finite draws, but there are {fewest}.")
         for place, row in enumerate(finite):  # in place, so that there is never a second cube
             self.cube[place] = self.cube[row]
+            if self.planes is not None:
+                self.planes[place] = self.planes[row]
         columns: tuple[Any, ...] = (
             self.numbers[finite],
             self.cube[: len(finite)],
             self.fdata[finite],
             self.values[finite],
+            *(() if self.planes is None else (self.planes[: len(finite)],)),
         )
-        number, cube, fdata, values = (column[first:] for column in columns)
+        number, cube, fdata, values, *planes = (column[first:] for column in columns)
         of_noise = Draws(*(column[:first] for column in columns)) if self.extra else None
         made, chained = int(self.made[self.extra :].sum()), identity["recipe.chained"]
-        return Errors(self.result, number, cube, fdata, values, made, identity["resample"], chained, of_noise)
+        return Errors(self.result, number, cube, fdata, values, made, identity["resample"], chained, of_noise, *planes)

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..analysis.bootstrap.changes import Change, between, of_plane
 from ..analysis.bootstrap.errors import Uncertainties
 from ..analysis.bootstrap.products import PRODUCTS, write_maps
+from ..engine.planes.result import Date
 from ..errors import checks_flags
 from ..files import PathLike
 from ..io.results.folder import staged
@@ -21,6 +23,16 @@ class Errors(Uncertainties):
     """matplotlib is loaded only when it is needed."""
 
     result: Result
+
+    def at(self, wavelength: float | None = None, mjd: Date = None) -> "Errors":
+        """The errors of the image that `result.at` gives."""
+        return of_plane(self, wavelength, mjd)
+
+    def change(
+        self, *, wavelength: tuple[float, float] | float | None = None, mjd: tuple[Date, Date] | Date = None
+    ) -> Change:
+        """From one image to another. Give two wavelengths or two dates. One value of the other holds for both."""
+        return between(self, wavelength, mjd)
 
     def plot(self, *, stretch: str = "linear", zoom: float | None = None) -> "Figure":
         """The convolved image with its contours, its asymmetry and the error maps. The options are `Result.plot`'s."""

@@ -158,6 +158,10 @@ def grid(
     if not any(is_word(options.get("prior", AUTO), word) for word in (AUTO, NONE)):
         options["prior"] = Prior.load(options["prior"])
 
+    if options.get("vary"):
+        raise InputError(
+            "A grid compares grey images, so it takes no vary. To measure values with the planes, use fit."
+        )
     each: list[Settings] = []
     for point in points:
         varied: dict[str, Any] = {"mu": point.get("mu", mu), "ps": point.get("ps", ps)}

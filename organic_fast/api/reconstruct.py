@@ -22,6 +22,9 @@ def reconstruct(data: Observations, star: Star = AUTO, **options: Any) -> Result
     start, support: an image to begin from, and a mask outside which there is no flux. Each is a FITS file, a result,
         a pair (image, ps), or an array with pixels of `ps`.
     noise: "auto" (the default) learns the true errors from the data. "quoted" believes the error bars.
+    vary: "wavelength", "time" or both, for an image that changes. `result.at` and `result.planes` then give it.
+    lines: (min, max) in metres, or a list of them, in place of the lines that are found. epoch_length: the most days
+        that one epoch lasts.
     recipe: "auto" (the default), "fast", "paper", "upstream" or a `Recipe`. `nrestart` and `epochs` override it.
         `mu` and `latents`, the (restarts, latent) vectors to begin at, are for the others, and make "fast" the default.
     fourier: "exact" (the default), or "bilinear", which with `use_low_cp_approx=True` is the paper's likelihood.

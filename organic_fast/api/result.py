@@ -51,6 +51,12 @@ class Result(Reconstruction, Measuring):
 
         return overview(self, View(stretch, zoom, log_v2))
 
+    def plot_planes(self, *, stretch: str = "linear", zoom: float | None = None) -> "Figure":
+        """A sheet of the planes that `vary` gave. The options are those of `plot`."""
+        from ..plots.planes import sheet
+
+        return sheet(self, View(stretch, zoom))
+
     def _repr_html_(self) -> str:
         from ..plots.canvas import png
         from ..report import short_report
@@ -79,9 +85,11 @@ def present(result: Reconstruction, folder: Path, view: View | None = USUAL) -> 
 
     pictures = {}
     if view:
-        from ..plots import canvas, run_figures
+        from ..plots import canvas, planes, run_figures
 
         pictures = canvas.save_pictures(run_figures(result, view=view), folder)
+        if result.planes and len(result.planes.mjds) > 1:
+            planes.write_animation(result, folder / "planes.gif", view)
     write_report(result, folder, pictures)
     return pictures
 

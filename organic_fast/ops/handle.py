@@ -13,6 +13,7 @@ from torch import Tensor
 from ..backends.choice import choose_likelihood, make_likelihood
 from ..backends.cpu.likelihood import CpuEvaluator
 from ..backends.likelihood import BOTH_GRADIENTS, Tables, in_pieces
+from ..backends.planes import CubeModel
 from ..physics.geometry import Geometry
 from ..physics.scene import Scene
 from ..physics.units import Array
@@ -28,6 +29,7 @@ class Placed:
     def __init__(self, owner: "Placements", device: torch.device, dtype: torch.dtype) -> None:
         self.geometry, self.scene = owner.geometry, owner.scene
         self.evaluator = make_likelihood(owner.geometry, owner.backend, device, dtype)
+        self.cube: CubeModel | None = None  # for a likelihood of several planes, once it has been used
         with recording():
             loss = self.geometry.loss(None if owner.weights is None else torch.from_numpy(owner.weights))
             self.tables = Tables(*(table[None].to(device, dtype) for table in (self.geometry.mix(self.scene), loss)))

@@ -1,5 +1,6 @@
 """The likelihood of an image as a PyTorch module, and as a NumPy function."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,12 +14,15 @@ from ..errors import InputError, checks_flags
 from ..physics.components import Component
 from ..physics.geometry import Geometry
 from ..physics.observations import Observations, Use, check_data
+from ..physics.planes import Axes, given_shape
 from ..physics.scene import Scene
 from ..physics.sparco import H_BAND, SPARCO, NotGiven
+from ..torch_state import recording
 from .checks import check_tensor, check_weights
 from .handle import Handle
 from .library import call
 from .misfit import Misfit
+from .planes import cube_visibilities
 
 
 class Likelihood(torch.nn.Module):
@@ -30,6 +34,8 @@ class Likelihood(torch.nn.Module):
 
     `sparco`, where given, takes the place of `values()`, and is broadcast with the images' batch. Its values are not
     checked, and all but `wave0` have gradients.
+
+    With `mjds`, `wavelengths` or both, images have those axes before their rows, as the cubes of `simulate` have.
     """
 
     @checks_flags
@@ -42,6 +48,8 @@ class Likelihood(torch.nn.Module):
         fourier: str = "exact",
         *,
         components: Iterable[Component] | Component = (),
+        wavelengths: ArrayLike | None = None,
+        mjds: ArrayLike | None = None,
         use: Use = None,
         smearing: bool = True,
         use_low_cp_approx: bool = False,
@@ -50,10 +58,16 @@ class Likelihood(torch.nn.Module):
     ) -> None:
         super().__init__()
         check_data(data)
-        self.data = data = data.using(use)
+        data, planes = data.using(use), given_shape(wavelengths, mjds)
+        self.axes = Axes.of(wavelengths, mjds) if planes else None
+        if self.axes is not None:
+            self.axes.check_covers(data.sampling.wave)
+            data = self.axes.apart(data)
+        self.data = data
         geometry = Geometry(data, npix, ps, fourier, use_low_cp_approx, smearing)
         self.scene = scene = Scene.of(star, components, data.sampling.wave)
         self.star, self.npix, self.ps, self.fourier = scene.star, int(npix), float(ps), fourier
+        self.shape = (*planes, self.npix, self.npix)  # of one image, or of one cube
         self.handle = Handle(geometry, scene, check_weights(weights, data), backend)
         self.misfit, self._count = Misfit.sharing(self.handle), len(scene.named)
         # The star's own `values` hold the default wave0, which stands for the one that the data then settled.
@@ -72,10 +86,14 @@ class Likelihood(torch.nn.Module):
         return self.handle.placements.on(images.device, images.dtype).evaluator.name
 
     def forward(self, images: Tensor, sparco: Tensor | None = None) -> Tensor:
+        if self.axes is not None:
+            return self.misfit(self.visibilities(images, sparco))
         return call("fdata", *self._checked(images, sparco), self.handle.key)
 
     def visibilities(self, images: Tensor, sparco: Tensor | None = None) -> Tensor:
         """(..., samples) complex visibilities of image and stars together, at the samples of `data.sampling`."""
+        if self.axes is not None:
+            return cube_visibilities(self.handle, self.axes, len(self.shape), *self._checked(images, sparco))
         pairs = call("visibilities", *self._checked(images, sparco), self.handle.key, self.misfit.samples)
         return torch.view_as_complex(pairs)
 
@@ -86,17 +104,22 @@ class Likelihood(torch.nn.Module):
     def value_and_gradient(self, image: ArrayLike) -> tuple[float, np.ndarray]:
         """fdata and its gradient without autograd, as `scipy.optimize.minimize(..., jac=True)` wants them.
 
-        `image` is (npix, npix) or flat, and the gradient has its shape and dtype. Whatever that dtype, the kernels
+        `image` has `self.shape` or is flat, and the gradient has its shape and dtype. Whatever that dtype, the kernels
         compute in float32, and the reference backend in float64.
         """
-        flux, n, placements = np.asarray(image), self.npix, self.handle.placements
-        if flux.dtype.char not in "fd" or flux.shape not in ((n, n), (n * n,)):
+        flux, n, placements, size = np.asarray(image), self.npix, self.handle.placements, math.prod(self.shape)
+        if flux.dtype.char not in "fd" or flux.shape not in (self.shape, (size,)):
             raise InputError(
-                f"image must be float32 or float64, of shape ({n}, {n}) or ({n * n},), "
+                f"image must be float32 or float64, of shape {self.shape} or ({size},), "
                 f"not {flux.dtype} of shape {flux.shape}."
             )
         placed = placements.on(placements.device, placements.dtype)
-        if isinstance(placed.evaluator, CpuEvaluator):
+        if self.axes is not None:
+            with recording():
+                x = torch.tensor(flux.reshape(self.shape)).to(placements.device, placements.dtype).requires_grad_()
+                fdata = self(x)[None]
+                value, gradient = fdata.numpy(force=True), torch.autograd.grad(fdata, x)[0].numpy(force=True)
+        elif isinstance(placed.evaluator, CpuEvaluator):
             value, gradient, _ = placed.evaluator.on_arrays(
                 "fdata", GRADIENT, flux.reshape(1, n, n), *placed.arrays, None
             )
@@ -106,11 +129,11 @@ class Likelihood(torch.nn.Module):
         return float(value[0]), gradient.reshape(flux.shape).astype(flux.dtype.char, copy=False)
 
     def _checked(self, images: Tensor, sparco: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        check_tensor("images", images, (self.npix, self.npix))
+        check_tensor("images", images, self.shape)
         if sparco is None:
             return images, None
         check_tensor("sparco", sparco, (self._count,))
-        batches = tuple(images.shape[:-2]), tuple(sparco.shape[:-1])
+        batches = tuple(images.shape[: -len(self.shape)]), tuple(sparco.shape[:-1])
         if any(a != b and 1 not in (a, b) for a, b in zip(batches[0][::-1], batches[1][::-1], strict=False)):
             raise InputError(f"The batch shapes of images and sparco, {batches[0]} and {batches[1]}, do not broadcast.")
         batch = torch.broadcast_shapes(*batches)
@@ -119,4 +142,4 @@ class Likelihood(torch.nn.Module):
             sparco = torch.where(
                 is_default & (torch.arange(self._count, device=sparco.device) == 0), self._wave0, sparco
             )
-        return images.expand(*batch, -1, -1), sparco.to(images.device, torch.float64).expand(*batch, -1)
+        return images.expand(*batch, *self.shape), sparco.to(images.device, torch.float64).expand(*batch, -1)

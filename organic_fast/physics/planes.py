@@ -82,12 +82,19 @@ class Axes:
 
     def weights(self, data: ByEpoch) -> sparse.csr_array:
         """(planes, samples)"""
-        sampling, epoch = data.sampling, np.zeros(len(data.sampling), np.int64)
+        mjd = np.zeros(len(data.sampling))
         for name, points in data.used.items():
-            epoch[sampling.index[name]] = self.epochs(points.mjd)
-        between = interpolation(self.wavelengths, sampling.wave).tocoo()
-        planes = between.row + len(self.wavelengths) * epoch[between.col]
-        return sparse.csr_array((between.data, (planes, between.col)), (len(self), len(sampling)))
+            mjd[data.sampling.index[name]] = points.mjd
+        return self.weights_at(data.sampling.wave, mjd)
+
+    def weights_at(self, wave: Array, mjd: Array) -> sparse.csr_array:
+        between = interpolation(self.wavelengths, wave).tocoo()
+        planes = between.row + len(self.wavelengths) * self.epochs(mjd)[between.col]
+        return sparse.csr_array((between.data, (planes, between.col)), (len(self), len(wave)))
+
+    def gains(self, totals: Tensor, wave0: float) -> Tensor:
+        """The (..., planes) totals of a user's cube, scaled so that the scene's fractions hold at `wave0`."""
+        return totals / (totals @ torch.from_numpy(self.mean_at(wave0)).to(totals))[..., None]
 
     def mean_at(self, wave: float) -> Array:
         """(planes,) weights of the mean over the epochs at one wavelength."""
@@ -115,6 +122,11 @@ def blended(mix: Tensor, normalised: Tensor, sums: Tensor) -> Tensor:
 
 def check_place(wavelength: float | None, mjd: float | str | None) -> tuple[float | None, float | None]:
     return None if wavelength is None else check_wavelength(wavelength), None if mjd is None else date_of(mjd, False)
+
+
+def given_shape(wavelengths: ArrayLike | None, mjds: ArrayLike | None) -> tuple[int, ...]:
+    """The axes that a user's cube has before its rows and columns."""
+    return tuple(np.size(np.array(given, dtype=object)) for given in (mjds, wavelengths) if given is not None)
 
 
 def check_dated(data: Observations) -> None:

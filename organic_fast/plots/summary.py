@@ -17,6 +17,7 @@ from .coverage import coverage_figure
 from .image import NO_POINTS, image_figure, image_panel
 from .losses import loss_figure
 from .observables import chi2_text, observable_panels
+from .planes import plane_figures
 from .points import WAVELENGTH, wavelength_colours
 
 _TILE, _PITCH, _COLUMNS = 3.3, (5.0, 4.5), 2  # inches; inches across and down; images in a row
@@ -101,5 +102,6 @@ def run_figures(result: Reconstruction, beam: Beam | None = None, view: View = U
             yield from ((f"{name}_image{end}", figure) for end, figure in figures)
     if result.modes:
         yield "modes", modes_figure(result, view)
+    yield from plane_figures(result, view)
     yield "uv_plane", coverage_figure(result.data, titled(result, "coverage"))
     yield "lossevol", loss_figure(result, titled(result, "losses"))

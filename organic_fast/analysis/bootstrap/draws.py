@@ -13,6 +13,8 @@ import torch
 from ...backends.interface import Runs
 from ...engine.auto.posterior import Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
+from ...engine.planes.posterior import PlaneSampler
+from ...engine.planes.starts import grey_settings
 from ...engine.reconstruction import Plan, as_planes, execute
 from ...engine.result import Reconstruction
 from ...engine.settings import Settings
@@ -20,7 +22,7 @@ from ...engine.task import Task
 from ...physics.units import Array, Indices
 from ..resampling import NOISE, resample
 
-_POSTERIOR_BATCH = 16
+_POSTERIOR_BATCH, _PLANES_BATCH = 16, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +33,10 @@ class Draws:
     cube: Cube
     fdata: Array  # on the draw's own resample; of a draw from the posterior, on the data
     values: Array  # (draws, values) vectors of the `Scene`
+    planes: Cube | None = None  # (draws, epochs, wavelengths, n, n) of a source that changes, each summing to its gain
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {field.name: array for field in fields(self) if (array := getattr(self, field.name)) is not None}
 
 
 def parents(result: Reconstruction, numbers: Indices, chained: bool) -> tuple[Cube, Indices]:
@@ -110,7 +113,7 @@ class PosteriorMaker:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.settings, self.result)
+        return Sampler(grey_settings(self.settings) if self.settings.vary else self.settings, self.result)
 
     __getstate__ = DrawMaker.__getstate__
 
@@ -128,7 +131,37 @@ class PosteriorMaker:
         return Draws(np.array(numbers), cube, np.where(np.isfinite(cube.sum(axis=(1, 2))), fdata, np.nan), values)
 
 
-Maker = DrawMaker | PosteriorMaker
+@dataclass(frozen=True, eq=False)
+class PlanesMaker:
+    """Draws for a result whose planes differ."""
+
+    settings: Settings
+    result: Reconstruction
+    unit: str
+
+    @cached_property
+    def sampler(self) -> PlaneSampler:
+        return PlaneSampler(self.settings, self.result)
+
+    __getstate__ = DrawMaker.__getstate__
+
+    def batch_size(self) -> int:
+        return _PLANES_BATCH
+
+    def __call__(self, numbers: Sequence[int]) -> Draws:
+        data, seed, planes = self.sampler.model.problem.data, self.settings.seed, self.result.planes
+        assert planes is not None
+        counts = None if self.unit == NOISE else torch.stack([resample(data, seed, n, self.unit) for n in numbers])
+        light, scenes, fdata = (np.array(column) for column in zip(*self.sampler(numbers, counts), strict=True))
+        cube = np.tensordot(light, planes.weights().astype(np.float32), ((1, 2), (0, 1)))
+        cube /= cube.sum(axis=(1, 2), keepdims=True)
+        values = np.array([scene.vector().numpy() for scene in scenes])
+        return Draws(
+            np.array(numbers), cube, np.where(np.isfinite(light.sum(axis=(1, 2, 3, 4))), fdata, np.nan), values, light
+        )
+
+
+Maker = DrawMaker | PosteriorMaker | PlanesMaker
 
 
 def _groups(numbers: Sequence[int], size: int) -> list[Sequence[int]]:

@@ -40,6 +40,7 @@ class Uncertainties(Measuring):
     resample: str
     chained: bool
     of_noise: Draws | None = None  # with the "auto" recipe, further draws in which only the data varied
+    planes: Cube | None = None  # (draws, epochs, wavelengths, n, n), as `Draws.planes`
 
     @property
     def image(self) -> Array:
@@ -176,13 +177,7 @@ class Uncertainties(Measuring):
 
     def measure(self, function: Callable[[Array], float]) -> Estimate:
         """Any number that `function` finds from an (n, n) image, with its errors."""
-
-        def each(images: np.ndarray) -> Array:
-            values = np.array([function(image.astype(np.float64)) for image in images], dtype=np.float64)
-            if values.ndim != 1 or not np.isfinite(values).all():
-                raise InputError("The function must give one finite number for every image.")
-            return values
-
+        each = on_each(function)
         return Estimate(float(each(self.image[None])[0]), *map(float, self._errors(each)))
 
     def circle(self, east: float, north: float, radius: float) -> Array:
@@ -253,3 +248,13 @@ class Uncertainties(Measuring):
         fitted = (("Fitted", self.result.fit.scene.text(name, str(value))) for name, value in self.fitted.items())
         lines = [*rows.items(), *fitted, *(("Note", note) for note in self.notes)]
         return "\n".join([str(self.result), *(f"{name + ':':16}{text}" for name, text in lines)])
+
+
+def on_each(function: Callable[[Array], float]) -> Measure:
+    def each(images: np.ndarray) -> Array:
+        values = np.array([function(image.astype(np.float64)) for image in images], dtype=np.float64)
+        if values.ndim != 1 or not np.isfinite(values).all():
+            raise InputError("The function must give one finite number for every image.")
+        return values
+
+    return each

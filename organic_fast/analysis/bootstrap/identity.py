@@ -54,6 +54,9 @@ def identity_of(settings: Settings, resample: str) -> Identity:
         "noise": AUTO if settings.learn_noise else None,
         "npix": settings.npix,
         "data.common": digest(common) if settings.recipe.is_auto and common.any() else None,
+        "vary": settings.vary and settings.vary.along,
+        "planes": settings.vary
+        and digest(settings.vary.axes.wavelengths, settings.vary.axes.breaks, *settings.vary.lines),
         **{name: _picture_identity(getattr(settings, name)) for name in ("start", "support")},
     }
 

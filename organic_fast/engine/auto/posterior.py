@@ -88,16 +88,6 @@ class Sampler:
             self._starts[member, widened] = _Start(self.problem, solution, posterior)
         return self._starts[member, widened]
 
-    def _noise(self, keys: Tensor) -> Tensor:
-        bars, doubt, blocks = self.ensemble.bars, self.ensemble.doubt, self.problem.data.blocks
-        noise = rng.normal(rng.derive(keys, 0), len(blocks)) * torch.from_numpy(bars.own)
-        noise += rng.normal(rng.derive(keys, 1), int(blocks.max()) + 1)[:, blocks] * torch.from_numpy(bars.common)
-        return (
-            noise
-            if doubt is None
-            else noise + rng.normal(rng.derive(keys, 2), doubt.shape[1]) @ torch.from_numpy(doubt).T
-        )
-
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[Array, Scene, float]]:
         """Each draw's image, stars and reduced chi2. A negative number is a draw of the noise alone.
@@ -107,12 +97,7 @@ class Sampler:
         problem, members, given = self.problem, self.ensemble.members, torch.tensor(numbers)
         keys, free = rng.derive(problem.settings.seed, given, rng.Stream.POSTERIOR), (given > 0).double()
         which = np.searchsorted(np.cumsum([m.weight for m in members[:-1]]), (given * free * _GOLDEN % 1).numpy())
-        loss, side = self.ensemble.bars.loss(problem.data).repeat(len(given), 1, 1), problem.field.waves
-        noise = self._noise(keys) * (counts is None)
-        loss[:, 0] += noise
-        if counts is not None:
-            loss[:, 1] *= counts
-            loss[:, 2:] *= counts.rsqrt().nan_to_num(posinf=0)[:, None]
+        (noise, loss), side = self.ensemble.perturbed(problem.data, keys, counts), problem.field.waves
         waves = (rng.normal(rng.derive(keys, 3), side**2) * free[:, None]).view(-1, side, side)
         latents = [
             rng.normal(rng.derive(k, 4), len(members[m].solution.latents)) * f

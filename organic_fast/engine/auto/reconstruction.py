@@ -26,6 +26,7 @@ from .ensemble import Ensemble, Member
 from .finals import finals
 from .framing import survey_frame
 from .generators import bodies
+from .hints import hints
 from .learning import Learned
 from .problem import Problem
 from .survey import survey
@@ -85,7 +86,7 @@ def delivered(problem: Problem, entries: Sequence[Entry], learned: Learned) -> R
         noise=Noise(learned.levels, learned.distrusted, chi2),
         ensemble=Ensemble(problem.frame, supported, learned.bars, learned.doubt, canvas.knots_apart),
     )
-    return replace(result, notes=tuple(notes(judge, result, settings.fit)))
+    return replace(result, notes=(*notes(judge, result, settings.fit), *hints(problem, entries[0], learned, fit.fdata)))
 
 
 def _rows(rows: Sequence[Array]) -> Array:

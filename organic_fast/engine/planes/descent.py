@@ -36,9 +36,9 @@ def descend(
     optimiser.begin(objective)
     for number in range(passes):
         costs.append(optimiser.step())
-        if not centres and number >= 2 * _WINDOW and number % _WINDOW == 0:
-            if (costs[-_WINDOW] - costs[-1]).max() < _SETTLED:
-                break
+        is_due = not centres and number >= 2 * _WINDOW and number % _WINDOW == 0
+        if is_due and (costs[-_WINDOW] - costs[-1]).max() < _SETTLED:
+            break
     histories = torch.stack(costs or [optimiser.value], dim=1).cpu().double().numpy()
     return [replace(stack, costs=own) for stack, own in zip(objective.stacks(optimiser.x), histories, strict=True)]
 

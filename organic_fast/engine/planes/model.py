@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor
 
 from ...backends.planes import Entries, PlaneTransform
-from ...physics.planes import Axes, ByEpoch
+from ...physics.planes import Axes, ByEpoch, blended
 from ...physics.units import MAS
 from ..auto.problem import Problem
 from ..auto.solution import Solution
@@ -59,7 +59,8 @@ class Model:
         return self._transforms[entries]
 
     def unknowns(self, stack: Stack) -> Unknowns:
-        assert (outline := stack.layers[0].outline) is not None
+        outline = stack.layers[0].outline
+        assert outline is not None
         return Unknowns(self.problem, Solution(outline, stack.scene, stack.free, 1.0))
 
 
@@ -134,3 +135,12 @@ class Painter:
     def sums(self, lights: Sequence[Light], visibilities: Sequence[Tensor]) -> Tensor:
         parts = zip(self.entries, lights, visibilities, strict=True)
         return torch.stack([entries.sums(light.flux, seen) for entries, light, seen in parts]).sum(dim=0)
+
+
+def residuals(model: Model, stack: Stack) -> np.ndarray:
+    """(points,) model less data."""
+    painter, problem = Painter(model, stack), model.problem
+    lights = painter.light(painter.values([stack]))
+    sums = painter.sums(lights, painter.visibilities(lights))[0]
+    total = blended(model.put(problem.geometry.mix(stack.scene)), model.normalised, sums).cpu().double()
+    return problem.misfit.residuals(problem.misfit.observables(torch.complex(*total.T)), problem.measured).numpy()

@@ -13,6 +13,7 @@ from ...physics.scene import Scene
 from ..auto import reduction
 from ..auto.ensemble import Ensemble, Member
 from ..auto.generators import bodies
+from ..auto.hints import HINT
 from ..auto.problem import Problem
 from ..notes import notes
 from ..result import GIVEN, KEPT, Choice, Fit, Reconstruction, Restarts
@@ -24,7 +25,7 @@ from .choices import choices
 from .drawing import chi2_of, choose_frame, drawn, observables
 from .evidence import parts_of
 from .fitting import Fitted, annealed, settled
-from .layers import Stack
+from .layers import MOVING, Stack
 from .model import Model
 from .result import Planes
 from .starts import carried, common_frame, grey_results
@@ -35,7 +36,8 @@ _CHANGE_NEEDED = 10.0  # log evidence, below which the source is taken as grey a
 
 def model_of(settings: Settings, frame: Frame) -> Model:
     """Of the data that stand for the user's."""
-    assert (variation := settings.vary) is not None
+    variation = settings.vary
+    assert variation is not None
     wave = np.unique(settings.data.sampling.wave)
     data = variation.axes.apart(reduction.reduced(settings, wave[variation.in_lines(wave)].tolist()))
     return Model(Problem(settings, data, frame, bodies(settings, data)), variation.axes)
@@ -43,7 +45,8 @@ def model_of(settings: Settings, frame: Frame) -> Model:
 
 @torch.no_grad()
 def reconstruction(settings: Settings) -> Reconstruction:
-    assert (variation := settings.vary) is not None
+    variation = settings.vary
+    assert variation is not None
     greys = grey_results(settings)
     model = model_of(settings, common_frame(settings, greys))
     parts, rivals = parts_of(model, variation), list[tuple[Reconstruction, Fitted]]()
@@ -60,15 +63,20 @@ def reconstruction(settings: Settings) -> Reconstruction:
                 own.append(annealed(model, parts, with_moving_layer(model, own[-1].stack), first=1))
             rivals += [(grey, each) for each in own]
             bar.update()
-        grey, best = max(rivals, key=lambda pair: pair[1].evidence)
-        best = settled(model, parts, best)
+        rivals.sort(key=lambda pair: -pair[1].evidence)
+        grey, best = rivals[0][0], settled(model, parts, rivals[0][1])
+        # The linear model cannot see how far a small thing has moved, so it may underrate that. The other kind decides.
+        if best.gain < _CHANGE_NEEDED and best.stack.layers[-1].kind == MOVING:
+            grey, plain = next(pair for pair in rivals if pair[1].stack.layers[-1].kind != MOVING)
+            best = settled(model, parts, plain)
     if not variation.lines and best.gain < _CHANGE_NEEDED:
         return _still(settings, greys[0], best.gain)
     return _changing(model, grey, best, grey is greys[0])
 
 
 def _planes(settings: Settings, light: np.ndarray, ps: float, scene: Scene, stack: Stack | None) -> Planes:
-    assert (variation := settings.vary) is not None
+    variation = settings.vary
+    assert variation is not None
     sampling, gains = settings.data.sampling, light.sum(axis=(2, 3), dtype=np.float64)
     waves = variation.axes.wavelengths.clip(sampling.wave.min(), sampling.wave.max())
     at_zero = Sampling(np.zeros((len(waves), 2)), waves, 0 * waves, np.zeros(len(waves), bool), {}, {})
@@ -101,6 +109,8 @@ def _still(settings: Settings, grey: Reconstruction, gain: float) -> Reconstruct
     planes = _planes(settings, np.tile(grey.image, shape), grey.ps, fit.scene, None)
     modes = tuple(replace(mode, fit=_fit(judge, np.tile(mode.image, shape), mode.fit.scene)) for mode in grey.modes)
     made = {**grey.choices, **choices(settings.vary, None, gain)}
+    tried = tuple(HINT.format(axis) for axis in settings.vary.along)
+    grey = replace(grey, notes=tuple(note for note in grey.notes if not note.endswith(tried)))
     return replace(grey, data=settings.data, fit=fit, best_fit=best_fit, choices=made, modes=modes, planes=planes)
 
 

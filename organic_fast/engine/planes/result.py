@@ -13,6 +13,7 @@ from ...physics.beam import FWHM_PER_SIGMA
 from ...physics.planes import Axes, check_place, interpolation
 from ...physics.units import Array
 from .layers import Stack
+from .variation import NARROW
 
 Date = float | str | None
 _FAINT = 0.02, 0.05  # of the peak, below which a map of colour, or of velocity, is blank
@@ -63,6 +64,11 @@ class Planes:
         """(wavelengths,)"""
         return ~np.any([(self.wavelengths > x[0]) & (self.wavelengths < x[-1]) for x in (*self.lines, [0])], axis=0)
 
+    @property
+    def has_colour(self) -> bool:
+        """Whether the continuum spans enough wavelength to have been given one."""
+        return math.log(self.wavelengths[-1] / self.wavelengths[0]) >= NARROW
+
     def weights(self, wavelength: float | None = None, mjd: Date = None, continuum: bool = False) -> Array:
         """(epochs, wavelengths) of the planes that make up `at`."""
         (wave, date), (epochs, count) = check_place(wavelength, mjd), self.axes.shape
@@ -76,10 +82,11 @@ class Planes:
 
     def at(self, wavelength: float | None = None, mjd: Date = None) -> Array:
         """With no wavelength, the continuum at `wave0`. A date gives its epoch, and none the mean of all."""
-        image = self._light(self.weights(wavelength, mjd))
+        image = self.light(self.weights(wavelength, mjd))
         return image / image.sum()
 
-    def _light(self, weights: Array) -> Array:
+    def light(self, weights: Array) -> Array:
+        """(n, n) the sum of the planes times their gains and these `weights`."""
         return np.tensordot((weights * self.gains)[weights > 0], self.images[weights > 0], 1)
 
     def blurred(self, images: Array, wavelength: float | None = None) -> Array:
@@ -107,7 +114,7 @@ class Planes:
         Both images are first blurred to the red one's resolution. It is NaN where they are faint.
         """
         ends = blue, red = self._ends(blue, red)
-        pair = self.blurred(np.array([self._light(self.weights(wave, mjd, continuum=True)) for wave in ends]), red)
+        pair = self.blurred(np.array([self.light(self.weights(wave, mjd, continuum=True)) for wave in ends]), red)
         law = np.interp(np.log(ends), np.log(self.wavelengths), np.log(self.spectrum))
         logarithms = np.log(np.maximum(pair, 1e-300)) + law[:, None, None]
         bright = (pair > _FAINT[0] * pair.max(axis=(1, 2), keepdims=True)).any(axis=0)
@@ -125,7 +132,7 @@ class Planes:
         if not self.lines:
             raise InputError("These planes hold no line. Name one with lines=(min, max), in metres.")
         waves = self.lines[check_integer("number", number, 0, len(self.lines) - 1)][1:-1]
-        light = [self._light(self.weights(w, mjd)) - self._light(self.weights(w, mjd, continuum=True)) for w in waves]
+        light = [self.light(self.weights(w, mjd)) - self.light(self.weights(w, mjd, continuum=True)) for w in waves]
         channels = np.clip(light, 0, None) * np.interp(waves, self.wavelengths, self.spectrum)[:, None, None]
         summed = channels * (np.gradient(waves) if len(waves) > 1 else np.ones(1))[:, None, None] + 1e-300
         rest = float(np.average(waves, weights=summed.sum(axis=(1, 2)))) if rest is None else check_wavelength(rest)

@@ -29,7 +29,7 @@ def grey_settings(settings: Settings) -> Settings:
 
 
 def grey_results(settings: Settings) -> list[Reconstruction]:
-    """Of all the continuum. If that fits poorly, its structure may be false, so the best band or epoch is imaged too."""
+    """Of all the continuum. A poor fit may have false structure, so then the best band or epoch is imaged too."""
     grey = grey_settings(settings)
     whole = reconstruction(grey)
     if whole.fdata < _POOR_FIT or (best := _best_measured(settings, grey.data)) is None:

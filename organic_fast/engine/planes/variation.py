@@ -19,7 +19,7 @@ from ...physics.units import Array, Mask
 WAVELENGTH, TIME = "wavelength", "time"
 # In the logarithm of wavelength: the gap that parts two bands, the greatest step between the continuum's planes, and
 # the width of a band below which one plane serves it.
-_BAND_GAP, _STEP, _NARROW = 0.08, 0.1, 0.02
+_BAND_GAP, _STEP, NARROW = 0.08, 0.1, 0.02
 _MOST_LINE_PLANES = 32  # beyond this, a line's channels lie between its planes
 _LONGEST_EPOCH, _FEWEST_EPOCHS = 5.0, 8  # by default: in days, and how many would fill the whole campaign
 _NIGHT = 0.5  # days
@@ -91,7 +91,7 @@ def bands(wave: Array) -> Bounds:
 
 def _band_planes(low: float, high: float) -> Array:
     width = math.log(high / low)
-    return np.geomspace(low, high, 1 + math.ceil(width / _STEP)) if width >= _NARROW else np.sqrt([low * high])
+    return np.geomspace(low, high, 1 + math.ceil(width / _STEP)) if width >= NARROW else np.sqrt([low * high])
 
 
 def _named(lines: Ranges) -> Bounds:

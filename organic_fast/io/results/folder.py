@@ -21,6 +21,7 @@ LOSS_STEMS = STEMS | {"v2": "visibility", "cp": "closure_phase"}
 OUTPUTS = re.compile(
     rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
     | convolved_image\.fits | model\.oifits | mode\d+\.fits | modes\.png | report\.html
+    | planes\.(fits|png|gif) | planes_spectra\.png | (colour|line\d+)\.(fits|png)
     | (median|best)_image (
         \.fits | \.png | _({"|".join(LOSS_STEMS.values())})_loss\.npy
         | _({"|".join(STEMS.values())}) (\.png | (_observed(_err)? | _(wave|[uv][123]?coord)_observed)?\.npy)

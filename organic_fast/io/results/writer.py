@@ -15,6 +15,7 @@ from .arrays import fit_arrays
 from .cube import cube_hdus
 from .folder import CUBE, MODEL
 from .header import fit_cards, run_cards
+from .planes import plane_files
 from .sky import celestial_cards
 
 
@@ -33,6 +34,8 @@ def write_result(result: Reconstruction, folder: Path) -> None:
         write_checked(fits.HDUList([image_hdu(image, result.ps, cards)]), folder / f"{name}.fits")
 
     combined = "the solutions kept, averaged by their evidence" if result.ensemble else "the median of the restarts"
+    if result.planes and result.planes.stack:
+        combined = "the continuum at WAVE0, averaged over the epochs"
     for name, image, fit, meaning in (
         ("median_image", result.image, result.fit, combined),
         ("best_image", result.best_image, result.best_fit, "the restart kept that has the lowest FTOT"),
@@ -48,6 +51,8 @@ def write_result(result: Reconstruction, folder: Path) -> None:
         }
         write(f"mode{number}", mode.image, mode.fit, "another image that the data allow", own)
     write("convolved_image", _per_beam(result), result.fit, "the image, convolved with the beam", _as_radio(result))
+    for name, hdus in plane_files(result):
+        write_checked(hdus, folder / f"{name}.fits")
     write_model(_model(result), folder / MODEL)
     write_checked(cube_hdus(result, run_cards(result, result.fit.scene)), folder / CUBE)
 
