@@ -5,9 +5,9 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from skies.observing import dirtied
 
 import organic_fast as of
 from organic_fast.analysis.metrics import misplaced
@@ -71,12 +71,11 @@ def coverage(random: np.random.Generator, nights: list[tuple[float, Array, int]]
 
 
 def observed(
-    random: np.random.Generator, like: of.Observations, cube: Array, star: of.SPARCO, **axes: Array
+    random: np.random.Generator, like: of.Observations, cube: Array, star: of.SPARCO, **more: Any
 ) -> of.Observations:
     """V2 has errors of 3% and 0.002, and closure phases of 1 degree."""
-    exact = of.simulate(cube, PS, star, like=like, noise=False, cp_error=1.0, **axes)
-    like = replace(exact, v2=replace(exact.v2, error=np.hypot(0.03 * exact.v2.value, 0.002)))
-    return of.simulate(cube, PS, star, like=like, seed=int(random.integers(1 << 30)), **axes)
+    errors = {"v2_error": 0.002, "relative_error": {"v2": 0.03}, "cp_error": 1.0, "keep_bars": True}
+    return of.simulate(cube, PS, star, like=like, seed=int(random.integers(1 << 30)), **errors, **more)
 
 
 def bands(random: np.random.Generator) -> Case:
@@ -126,21 +125,20 @@ def orbit(random: np.random.Generator) -> Case:
     return Case(data, star, ("time",), [(None, mjds[n], cube[n]) for n in (0, 2, 5)])
 
 
-def still(random: np.random.Generator) -> Case:
+def still(random: np.random.Generator, **hidden: Any) -> Case:
     """A grey ring and a clump, on four nights in H and K. It is let vary with wavelength, time or both."""
     disc, star = Disc(random), of.SPARCO(fstar=round(random.uniform(0.35, 0.6), 2), udstar=0.3)
     image = 0.9 * disc.ring + 0.1 * disc.clump(random.uniform(2, 10), random.uniform(0, 2 * math.pi), 1.0)
     like = coverage(random, [(59000.0 + 20 * n, BANDS[n % 2][:: 1 + n % 2], 2) for n in range(4)])
     vary = [("wavelength",), ("time",), ("wavelength", "time")][random.integers(3)]
-    return Case(observed(random, like, image, star), star, vary, [(1.65e-6, 59000.0, image), (2.2e-6, 59060.0, image)])
+    return Case(
+        observed(random, like, image, star, **hidden), star, vary, [(1.65e-6, 59000.0, image), (2.2e-6, 59060.0, image)]
+    )
 
 
 def dirty(random: np.random.Generator) -> Case:
-    """The same, with errors in each row that the bars do not show, and a gain of 4% in each night's V2."""
-    case = still(random)
-    data = dirtied(case.data, random)
-    gains = 1 + 0.04 * random.normal(size=4)[data.nights[: len(data.v2)]]
-    return replace(case, data=replace(data, v2=replace(data.v2, value=data.v2.value * gains)))
+    """The same, with errors that the bars do not show."""
+    return still(random, row_error={"v2": 0.05, "cp": 1.0}, night_error={"v2": 0.04}, wild_rows=0.02)
 
 
 KINDS: dict[str, Callable[[np.random.Generator], Case]] = {f.__name__: f for f in (bands, line, orbit, still, dirty)}

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from ...physics.noise import Bars, Noise, phase_mask
+from ...physics.observations import Observations
+from ...physics.units import Array
 from ...prior.outlines import FORMULAS, START
 from .descent import descend
 from .laplace import Linear, Posterior
@@ -89,9 +91,12 @@ def fitted(
     solutions = [each.redrawn() if each.outline.kind in FORMULAS else each for each in solutions]  # which is cheap
     data, loss = problem.data, bars.loss(problem.data)
     if level:
-        floors = (level * _FAINT * phase_mask(data) / problem.faintest_legs(each) for each in solutions)
-        loss = torch.stack([replace(bars, own=np.hypot(bars.own, floor)).loss(data) for floor in floors])
+        loss = torch.stack([floored_loss(data, bars, level, problem.faintest_legs(each)) for each in solutions])
     return descend(problem, solutions, loss, passes)
+
+
+def floored_loss(data: Observations, bars: Bars, level: float, faintest: Array) -> torch.Tensor:
+    return replace(bars, own=np.hypot(bars.own, level * _FAINT * phase_mask(data) / faintest)).loss(data)
 
 
 def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:

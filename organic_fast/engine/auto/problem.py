@@ -145,7 +145,10 @@ class Problem:
 
     def faintest_legs(self, solution: Solution) -> Array:
         """(points,) the lowest modulus among each point's visibilities."""
-        moduli = mixed(self.transform(self.image(solution)[None])[0], self.mix(solution)).norm(dim=0).numpy() + 1e-9
+        return self.faintest_among(mixed(self.transform(self.image(solution)[None])[0], self.mix(solution)))
+
+    def faintest_among(self, visibilities: Tensor) -> Array:
+        moduli = visibilities.norm(dim=0).numpy() + 1e-9
         return np.concatenate([moduli[links.index].min(axis=0) for links in self.geometry.links])
 
     def residuals_of(self, solution: Solution) -> Tensor:

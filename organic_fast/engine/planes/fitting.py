@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...physics.noise import Bars, Noise
+from ..auto.contest import floored_loss
 from ..auto.learning import Learned, change
 from .building import redrawn
 from .descent import descend
 from .evidence import Evidence, Part
 from .layers import SHARED, Stack
-from .model import Model
+from .model import Model, visibilities
 
 log = logging.getLogger("organic_fast")
 
@@ -31,15 +32,18 @@ class Fitted:
     gain: float  # what changing adds to the logarithm of the evidence
 
 
-def fitted(model: Model, stack: Stack, bars: Bars, passes: int) -> Stack:
-    return descend(model, [redrawn(stack)], bars.loss(model.problem.data), passes)[0]
+def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0) -> Stack:
+    """`level` is that of the floors, as in `auto.contest.fitted`."""
+    problem, stack = model.problem, redrawn(stack)
+    loss = floored_loss(problem.data, bars, level, problem.faintest_among(visibilities(model, stack)))
+    return descend(model, [stack], loss, passes)[0]
 
 
 def annealed(model: Model, parts: Sequence[Part], stack: Stack, first: int = 0) -> Fitted:
     """Under the quoted errors with floors, from the `first` of them. The last is the same for every rival."""
     data = model.problem.data
     for level in _FLOORS[first:]:
-        stack = fitted(model, stack, soft := Bars.quoted(data).softened(data, level), _FLOOR_PASSES)
+        stack = fitted(model, stack, soft := Bars.quoted(data).softened(data, level), _FLOOR_PASSES, level)
     return _judged(Evidence(parts, stack, soft, False), False)
 
 
@@ -47,7 +51,7 @@ def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
     """The errors, the amplitudes and the images, each improved in turn."""
     data, settings, now = model.problem.data, model.problem.settings, start
     bars = Bars.quoted(data).softened(data, _LOWER_FLOOR)
-    stack = fitted(model, start.stack, bars, _FLOOR_PASSES)
+    stack = fitted(model, start.stack, bars, _FLOOR_PASSES, _LOWER_FLOOR)
     if not settings.learn_noise:
         stack = fitted(model, stack, bars := Bars.quoted(data), _PASSES)
     for number in range(_ROUNDS):

@@ -137,10 +137,17 @@ class Painter:
         return torch.stack([entries.sums(light.flux, seen) for entries, light, seen in parts]).sum(dim=0)
 
 
-def residuals(model: Model, stack: Stack) -> np.ndarray:
-    """(points,) model less data."""
-    painter, problem = Painter(model, stack), model.problem
+def visibilities(model: Model, stack: Stack) -> Tensor:
+    """(2, samples) of all the light."""
+    painter = Painter(model, stack)
     lights = painter.light(painter.values([stack]))
     sums = painter.sums(lights, painter.visibilities(lights))[0]
-    total = blended(model.put(problem.geometry.mix(stack.scene)), model.normalised, sums).cpu().double()
-    return problem.misfit.residuals(problem.misfit.observables(torch.complex(*total.T)), problem.measured).numpy()
+    return blended(model.put(model.problem.geometry.mix(stack.scene)), model.normalised, sums).cpu().double().T
+
+
+def residuals(model: Model, stack: Stack) -> np.ndarray:
+    """(points,) model less data."""
+    misfit = model.problem.misfit
+    return misfit.residuals(
+        misfit.observables(torch.complex(*visibilities(model, stack))), model.problem.measured
+    ).numpy()
