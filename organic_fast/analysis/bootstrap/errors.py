@@ -22,9 +22,10 @@ from ..resampling import NOISE
 from ..symmetry import asymmetric_part
 from .draws import Draws, parents
 from .sensitivity import least_errors
-from .spread import Measure, Variances, of_posterior, of_resamples
+from .spread import Measure, Variances, hidden_flux, of_pixels, of_posterior, of_resamples
 
 _FEWEST_RESTARTS = 5
+_FOR_A_LEVEL = 128  # draws that are enough for a typical error
 _MEASURED_AT_ONCE = 32  # draws
 _FALSE_ALARMS = 0.02  # the chance that noise passes `asymmetry_threshold` anywhere in a map
 
@@ -66,10 +67,18 @@ class Uncertainties(Measuring):
             return ()
         return (f"The total errors may be far too small: the prior's share is the spread of only {count} restarts.",)
 
-    def _errors(self, measure: Measure) -> tuple[Array, Array]:
+    @cached_property
+    def _hidden(self) -> Array:
+        variance = of_posterior(self.smoothed, self.image, self.cube[:_FOR_A_LEVEL], self.cube[:2]).total
+        return hidden_flux(self.image, self.smoothed, variance)
+
+    def _errors(self, measure: Measure, linear: bool = True) -> tuple[Array, Array]:
         """(total, noise)"""
         if self.of_noise:
-            variances = of_posterior(measure, self.image, self.cube, self.of_noise.cube)
+            total, noise = of_posterior(measure, self.image, self.cube, self.of_noise.cube)
+            # Hidden flux is alike everywhere, so a map's share of it is one number.
+            hidden = np.square(measure(self._hidden)).mean() if linear else 0
+            variances = Variances(total + of_pixels(measure, self.image) + hidden, noise)
         else:
             variances = of_resamples(
                 measure, self.cube, *parents(self.result, self.number, self.chained), self.result.cube
@@ -178,7 +187,7 @@ class Uncertainties(Measuring):
     def measure(self, function: Callable[[Array], float]) -> Estimate:
         """Any number that `function` finds from an (n, n) image, with its errors."""
         each = on_each(function)
-        return Estimate(float(each(self.image[None])[0]), *map(float, self._errors(each)))
+        return Estimate(float(each(self.image[None])[0]), *map(float, self._errors(each, linear=False)))
 
     def circle(self, east: float, north: float, radius: float) -> Array:
         """A region for `flux`, in mas. Pixels on its edge count in part."""

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from ...physics.units import Array, Indices
 
 # For the recipes that tune the generator. With this weight on the restarts' spread, one sigma held the truth about 68%
 # of the time on 12 simulated sources.
 _RESTART_FACTOR = 1.3
+_HIDDEN, _PATTERNS = 1 / 3, 32  # the error of a dark resolution element, as a share of a typical one on the source
 _CHUNK = 64  # draws handled at once
 
 Measure = Callable[[np.ndarray], np.ndarray]  # from (count, ...) images or vectors to (count, ...)
@@ -35,6 +37,25 @@ def of_posterior(measure: Measure, centre: np.ndarray, draws: np.ndarray, noise_
     total = _moments(len(draws), lambda rows: measure(draws[rows]) - value)[0]
     noise = _moments(len(noise_draws), lambda rows: measure(noise_draws[rows]) - value)[1]
     return Variances(total, np.minimum(noise, total))
+
+
+def of_pixels(measure: Measure, image: Array) -> Array:
+    """The variance that comes of the pixels' size. A fit takes each as a point, but a reader takes it as a square."""
+    square = image
+    for axis in (0, 1):
+        square = ndimage.convolve1d(square, [1 / 12, 5 / 6, 1 / 12], axis)
+    return np.diff(measure(np.stack([image, square])), axis=0)[0] ** 2
+
+
+def hidden_flux(image: Array, smooth: Measure, variance: Array) -> Array:
+    """Patterns of flux, of either sign, that could lie anywhere unseen. `variance` is that of the smoothed image.
+
+    Draws multiply the image, so they barely vary where it is dark. The data know those parts little better.
+    """
+    patterns = smooth(np.random.default_rng(0).standard_normal((_PATTERNS, *image.shape)))
+    patterns -= patterns.mean(axis=(1, 2), keepdims=True)
+    typical = np.average(variance, weights=smooth(image[None])[0].clip(0))
+    return patterns * (_HIDDEN * np.sqrt(typical) / smooth(patterns).std())
 
 
 def of_resamples(
