@@ -113,7 +113,7 @@ def test_a_cluster_gives_the_same_draws(first, folder):
 
 def test_resampled_blocks_give_errors_of_the_same_size():
     dirty = observed(row_error={"v2": 0.05})
-    noise, blocks = (boot(dirty, STAR, resample=unit, nboot=8) for unit in ("noise", "blocks"))
+    noise, blocks = (boot(dirty, STAR, resample=unit, nboot=8, npix=32) for unit in ("noise", "blocks"))
     assert blocks.resample == "blocks" and len(blocks.cube) == 8 and blocks.result.ensemble.bars.common.any()
     assert 0.5 < np.linalg.norm(blocks.noise) / np.linalg.norm(noise.noise) < 2
 

@@ -51,7 +51,7 @@ def compared(points: Sequence[Settings]) -> Iterator[tuple[Reconstruction, float
                 leading = rough, entries, learned
             bar.update()
         leader, entries, learned = finals(*leading, whole)
-        shared = [each.solution for each in entries if each.evidence > entries[0].evidence - _CONTENDING]
+        shared = [each.solution for each in entries if each.evidence >= entries[0].evidence - _CONTENDING]
         bar.update()
 
         for settings, own in zip(points, (each.solution for each in surveys), strict=True):

@@ -29,7 +29,7 @@ def finals(
     """Every finalist, best first. The contenders among them end with a fit to the `whole` of the data."""
     settings, passes = rough.settings, rough.settings.recipe.steps
     problem = replace(rough, frame=final_frame(rough, surveyed[0].solution))
-    qualified = [each.solution for each in surveyed if each.evidence > surveyed[0].evidence - _QUALIFYING]
+    qualified = [each.solution for each in surveyed if each.evidence >= surveyed[0].evidence - _QUALIFYING]
     plain = [problem.carried(each, rough, centre(rough, each)).redrawn() for each in qualified[:_FROM_SURVEY]]
     surface = any(each.solution.outline.kind == SURFACE for each in surveyed) or not plain[0].scene.shapes
     like, plain = plain[0], [each for each in plain if settings.formulas or each.outline.kind not in FORMULAS]
@@ -39,7 +39,7 @@ def finals(
     entries, beaten = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), list[Entry]()
 
     for number in range(_ROUNDS):
-        beaten += [each for each in entries if each.evidence <= entries[0].evidence - _CONTENDING]
+        beaten += [each for each in entries if each.evidence < entries[0].evidence - _CONTENDING]
         learned, best, changed = relearned(entries[0], learned)
         solutions = [best, *(each.solution for each in entries[1:] if each not in beaten)]
         if pruned := len(best.knots) and without_needless(posterior_of(entries[0], learned.bars)):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...backends.choice import choose_device, make_likelihood
 from ...backends.likelihood import Evaluator, Tables
+from ...errors import InputError
 from ...physics.components import UniformDisc
 from ...physics.frame import Frame
 from ...physics.geometry import Geometry
@@ -69,6 +70,11 @@ class Problem:
     def barred(self) -> Tensor:
         """What the support adds to the logarithm of an image."""
         allowed = self.allows(*self.frame.axes)
+        if not allowed.any():
+            raise InputError(
+                f"support allows no flux on pixels of {self.frame.ps:.2g} mas within {self.frame.width / 2:.3g} mas of "
+                "the origin. Check its pixel size, or widen it."
+            )
         return torch.where(allowed, 0, _BARRED)
 
     def allows(self, east: Tensor, north: Tensor) -> Tensor:

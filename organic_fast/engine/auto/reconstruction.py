@@ -104,6 +104,7 @@ def _restarts(
     fdata, count = np.array([fit.fdata for fit in fits]), max(len(best.scene.named), len(PARAMETERS))
     values = _rows([*(fit.scene.vector().numpy()[:count] for fit in fits), np.zeros(count)])[:-1]
     costs = _rows([2 * each.solution.costs / len(each.linear.problem.data) for each in entries])
+    costs = costs[:, : entries[0].linear.problem.settings.recipe.steps]  # a beaten finalist's last fit may be longer
     losses = np.stack([costs, np.zeros_like(costs)], axis=-1).astype(np.float32)
     return Restarts(status, fdata, frgl, fdata, _rows([each.solution.latents for each in entries]), values, losses)
 

@@ -59,6 +59,14 @@ def refined(problem: Problem, solution: Solution, bars: Bars, steps: int = 8) ->
     return solution, now
 
 
+def _or_turned(problem: Problem, solution: Solution, now: float, bars: Bars) -> tuple[Solution, float]:
+    """Amplitudes cannot tell on which side of the stars an outline lies, and no fit can take it across to the other."""
+    latents = solution.latents.copy()
+    latents[1:3] *= -1  # its place east and north
+    turned = replace(solution, outline=replace(solution.outline, latents=latents), nudges=None)
+    return refined(problem, turned, bars, 5) if cost(problem, turned, bars) < now - 1 else (solution, now)
+
+
 def _best_size(problem: Problem, kind: str, scenes: list[Solution], bars: Bars) -> Solution:
     """The round outline, beside whichever of these stars, that fits best."""
     body, unit = problem.bodies[kind], problem.resolution
@@ -90,6 +98,7 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
             replace(given, outline=Outline(START, settings.start.ps, np.zeros(SHARED)), amplitude=AMPLITUDES[START])
         )
     found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
+    found = [_or_turned(problem, *pair, floors) for pair in found]
 
     solution, now = min(found, key=lambda pair: pair[1])
     pointed = None

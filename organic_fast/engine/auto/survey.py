@@ -59,7 +59,7 @@ def _with_errors(problem: Problem, solutions: list[Solution], soft: Bars, keep: 
     """Learn the errors from the best of these solutions, which were fitted under floors, and fit under those."""
     least = min(each.costs[-1] for each in solutions)
     entries = ranked(problem, [each for each in solutions if each.costs[-1] < 2 * least + _CONTENDING], soft)
-    entries = [each for each in entries[:keep] if each.evidence > entries[0].evidence - _CONTENDING]
+    entries = [each for each in entries[:keep] if each.evidence >= entries[0].evidence - _CONTENDING]
     learned, best, _ = relearned(entries[0], Learned(soft))
     solutions = annealed(problem, [best, *(each.solution for each in entries[1:])], learned.bars, (0.03,))[0]
     return ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), learned
