@@ -85,9 +85,9 @@ def test_components_are_fitted_beside_a_star_that_is_given_or_found(star):
 
 
 def test_no_star_is_invented_beside_a_component():
-    disc = of.UniformDisc(0.3, 1.0, name="D")
-    result = run(observed(star=None, components=disc), "auto", components=replace(disc, diameter=0.7), fit="D.diameter")
-    assert result.sparco.fstar == 0 and result.components[0].diameter == pytest.approx(1, abs=0.05)
+    disc = of.UniformDisc(0.3, 1.0, name="D")  # hardly resolved, so that the image can stand in for its rim
+    result = run(observed(star=None, components=disc), "auto", components=replace(disc, diameter=0.5), fit="D.diameter")
+    assert result.sparco.fstar == 0 and result.components[0].diameter == pytest.approx(1, abs=0.15)
     assert result.fdata < 1.2 and result.settings.fit == ("D.diameter",)
 
 

@@ -44,15 +44,17 @@ def with_knots_drawn(
     problem: Problem, image: Array, knots: Array, frame: Frame, origin: tuple[float, float] = (0, 0)
 ) -> Array:
     """The same, for a smooth image on the problem's frame."""
+    allowed = problem.allows(*(axis + shift for axis, shift in zip(frame.axes, origin, strict=True))).numpy()
     if frame != problem.frame or any(origin):
         columns, rows = (
             _interpolation(old.numpy(), new.numpy() + shift)
             for old, new, shift in zip(problem.frame.axes, frame.axes, origin, strict=True)
         )
-        image = (rows @ image @ columns.T).clip(0) * problem.allows(*frame.axes).numpy()
+        image = (rows @ image @ columns.T).clip(0) * allowed
     image = image * (max(1 - knots[:, FLUX].sum(), 0) / max(image.sum(), 1e-300))
     for knot in knots - [0, *origin, 0]:
         _add_knot(image, frame, *knot)
+    image *= allowed  # a knot may reach over the support's edge
     return image / image.sum()
 
 

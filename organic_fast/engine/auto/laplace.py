@@ -144,7 +144,7 @@ class Test:
 
     @classmethod
     def of(cls, score: Tensor, information: Tensor) -> "Test":
-        information = information.clamp(min=1e-300)
+        information = information.clamp(min=1e-100)
         return cls(score / information, 1 / information)
 
     @property

@@ -99,10 +99,20 @@ class Unknowns:
         for number, knot in enumerate(knots):
             flux, size = solution.smooth_flux if number == self.anchor else knot[FLUX], knot[DIAMETER]
             rows.append((flux, 0.0, flux + 0.2, _FLUX_SPREAD, False))
-            rows += [(at, at - reach, at + reach, _PLACE_SPREAD * unit, False) for at in knot[[EAST, NORTH]]]
+            places = zip(knot[[EAST, NORTH]], self._free_ways(knot) * reach, strict=True)
+            rows += [(at, at - back, at + on, _PLACE_SPREAD * unit, False) for at, (back, on) in places]
             ends = max(size - reach, SMALLEST * unit), min(size + reach, LARGEST * unit)
             rows.append((size, *ends, self._size_spread(size), True))
         return rows
+
+    def _free_ways(self, knot: Array) -> Array:
+        """(2, 2) the share of its reach that a knot may go west or east, and south or north, within the support."""
+        if self.problem.settings.support is None:
+            return np.ones((2, 2))
+        steps = torch.arange(-4, 5, dtype=torch.float64) / 4 * _REACH * self.resolution
+        allowed = self.problem.allows(knot[EAST] + steps, knot[NORTH] + steps).numpy()
+        lines = np.stack([allowed[4], allowed[:, 4]])
+        return np.stack([lines[:, 3::-1], lines[:, 5:]], axis=1).cumprod(axis=2).mean(axis=2)
 
     def _shift_to(self, values: Array) -> Tensor:
         shifts = values - self.now
