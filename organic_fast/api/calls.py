@@ -16,7 +16,8 @@ _LONGEST = 64  # items that are written out
 
 
 def with_call(result: Reconstruction, star: object, options: Mapping[str, Any]) -> Reconstruction:
-    named = (f"{name}={_source(value)}" for name, value in options.items() if name != "progress")
+    given = (f"{name}={_source(value)}" for name, value in options.items() if name != "progress")
+    named = (text for text in given if text != "components=[]")  # which the command line always passes
     arguments = ["data", *[_source(star)] * (not is_word(star, AUTO)), *named]
     return replace(result, call=Call(", ".join(arguments), COMMAND.get()))
 

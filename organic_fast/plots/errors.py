@@ -55,8 +55,10 @@ def _map_panel(
     figure: Figure, box: Box, errors: Uncertainties, values: np.ndarray, like: Axes, cmap: str, label: str
 ) -> Axes:
     axes, scene = panel(figure, box), errors.result.fit.scene
-    shown = draw_image(axes, values, errors.ps, errors.beam, scene.star, components=scene.components, cmap=cmap)
-    axes.set(xlim=like.get_xlim(), ylim=like.get_ylim())
+    radius = max(np.abs(like.get_xlim()))
+    shown = draw_image(
+        axes, values, errors.ps, errors.beam, scene.star, components=scene.components, radius=radius, cmap=cmap
+    )
     colour_bar(figure, box, shown, label)
     return axes
 

@@ -30,9 +30,12 @@ class Residuals(NamedTuple):
 
 
 def _binned(values: Array, unit: str) -> Groups:
-    """Each value by itself if they are few, or else in bins of about equally many points."""
-    edges = np.unique(values)
-    edges = edges if len(edges) <= _BINS else np.quantile(values, np.arange(_BINS) / _BINS)
+    """Parted at clear gaps, as between channels, if those are few. Otherwise each bin has as many points."""
+    distinct = np.unique(values)
+    edges = distinct[1:][np.diff(distinct) > np.ptp(distinct) / (2 * _BINS)]
+    ends = np.append(distinct[np.searchsorted(distinct, edges) - 1], distinct[-1])
+    if len(edges) >= _BINS or (ends - np.append(distinct[0], edges)).max() > np.ptp(distinct) / _BINS:
+        edges = np.quantile(values, np.arange(_BINS) / _BINS)
 
     def label(group: Indices) -> str:
         return " to ".join(dict.fromkeys(f"{end:.4g}" for end in (values[group].min(), values[group].max()))) + unit
