@@ -11,8 +11,10 @@ LOCKED := 2.13.0
 NEWEST := 2.14.1
 ENDS ?= .venv-torch-$(OLDEST)/bin/python .venv-torch-$(NEWEST)/bin/python
 PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+PARITY := tests/backends/cpu tests/ops/test_cpu.py tests/training/test_fused.py tests/backends/test_measurement_model.py
+PARITY += -k "not triton and not reference"
 
-.PHONY: demo test test-ends lint lock bench suite
+.PHONY: demo test test-ends test-clang test-arm wheel lint lock bench suite
 
 demo: $(VENV)/installed
 	$(BIN)/organic-fast demo --out demo --overwrite
@@ -23,6 +25,16 @@ test: $(VENV)/installed
 # Both ends use the C++ modules that are built in the source tree.
 test-ends: $(ENDS)
 	for python in $(ENDS); do OMP_NUM_THREADS=1 PYTHONPATH="$(CURDIR)" $$python $(PYTEST) $(ARGS) || exit; done
+
+test-clang: $(VENV)/installed
+	PYTHON=$(BIN)/python tools/test-clang $(PARITY)
+
+test-arm: $(VENV)/installed
+	PYTHON=$(BIN)/python CXX=aarch64-linux-gnu-g++ tools/test-arm $(PARITY)
+	PYTHON=$(BIN)/python CXX="clang++ --target=aarch64-linux-gnu" tools/test-arm $(PARITY)
+
+wheel: $(VENV)/installed
+	PYTHON=$(BIN)/python tools/wheel
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -96,3 +97,10 @@ def test_random_numbers_depend_on_their_key_alone():
     assert abs(numbers.mean()) < 0.01  # 3 sigma
     assert abs(numbers.std() - 1) < 0.01
     assert (torch.corrcoef(numbers) - torch.eye(400)).abs().max() < 0.35  # 5.5 sigma, over 80,000 pairs
+
+
+@pytest.mark.skipif(not (kernels.available() and Path("/proc/cpuinfo").exists()), reason="needs the kernels, and Linux")
+def test_the_builds_offered_are_those_that_linux_says_the_processor_can_run():
+    flags, wide = set(Path("/proc/cpuinfo").read_text().split()), {"avx512f", "avx512vl", "avx512bw", "avx512dq"}
+    needs = {"avx512bf16": wide | {"avx512_bf16"}, "avx512": wide, "avx2": {"avx2", "fma"}, "portable": set()}
+    assert kernels.load("portable").instruction_sets() == [name for name, needed in needs.items() if needed <= flags]
