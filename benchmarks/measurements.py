@@ -1,0 +1,128 @@
+"""Whether the measurements' errors hold the truth, on simulated rings, stellar surfaces and binaries, and their cost.
+
+Each source has random values, is observed with the VLTI, and is imaged with the defaults.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from report import RESULTS, print_table, store
+
+import organic_fast as of
+from organic_fast.physics.beam import Beam
+from organic_fast.physics.convolution import Convolution
+from organic_fast.physics.scene import Scene
+
+Miss = tuple[str, float, float]  # a quantity, its value less the truth, and its error
+LEFT = 1e-6  # of the flux, for the image, since the components are the whole source
+HOT = of.PowerLaw(-4)
+
+
+def observed(components: list[Any], seed: int, nboot: int, star: of.SPARCO | None = None) -> of.Errors:
+    data = of.simulate(np.ones((4, 4)), 0.1, star, components=components, seed=seed)
+    return of.bootstrap(data, nboot=nboot, seed=seed, progress=False)
+
+
+def misses(kind: str, found: Any, **truths: float) -> Iterator[Miss]:
+    for name, truth in truths.items():
+        miss, period = found[name].value - truth, 180 if kind == "ring" else 360
+        yield f"{kind}.{name}", (miss + period / 2) % period - period / 2 if name == "pa" else miss, found[name].error
+
+
+def ring(seed: int, nboot: int) -> Iterator[Miss]:
+    """Beside a star. Every other one has a halo and a clump, which are no part of the model that is fitted."""
+    draw, more = np.random.default_rng(seed).uniform, []
+    radius, plane = draw(3.5, 9), {"inclination": draw(20, 65), "pa": draw(0, 180)}
+    centre, width = {"east": draw(-0.5, 0.5), "north": draw(-0.5, 0.5)}, radius * draw(0.25, 0.6)
+    if seed % 2:
+        angle = draw(0, 2 * np.pi)
+        clump = {"east": 1.6 * radius * np.sin(angle), "north": 1.6 * radius * np.cos(angle)}
+        more = [of.Gaussian(0.08, 2.8 * radius, **plane), of.Gaussian(0.02, 2.5, **clump)]
+    parts = [of.Ring(0.5 - LEFT - sum(each.flux for each in more), 2 * radius, width, **plane, **centre), *more]
+    errors = observed(parts, seed, nboot, star := of.SPARCO(fstar=0.5, udstar=0.5, denv=-4))
+    yield from misses("ring", errors.ring(), radius=radius, width=width, **plane, **centre)
+
+    frame, alone = errors.result.frame, Scene.of(None, [replace(each, flux=2 * each.flux) for each in parts])
+    truth = Convolution(Beam(1e-3, 1e-3, 0), frame, frame)(np.zeros((1, frame.npix, frame.npix)), [alone])[0]
+    perfect, given = replace(errors.result, image=truth), {"centre": tuple(centre.values()), **plane}
+    for kind, radii in (("radial", None), ("azimuthal", (radius - width / 2, radius + width / 2))):
+        found, true = (each.profile(kind, radii=radii, **given) for each in (errors, perfect))
+        for i in np.flatnonzero(true.value > 0.05 * true.value.max()):
+            yield f"profile.{kind}", found.value[i] - true.value[i], found.error[i]
+    if seed % 3 == 0:
+        change = errors.difference(observed(parts, seed + 1000, nboot, star))
+        yield "difference: peak / threshold", abs(change.significance).max(), change.threshold
+    if seed == 0:
+        costs(errors, "ring", "profile", "convolved", "points")
+
+
+def surface(seed: int, nboot: int) -> Iterator[Miss]:
+    """Every other one has two bright spots."""
+    draw = np.random.default_rng(seed).uniform
+    diameter, darkening = draw(6, 12), draw(0.2, 0.7)
+    places = [
+        {"east": draw(-0.25, 0.25) * diameter, "north": draw(-0.25, 0.25) * diameter} for _ in range(seed % 2 * 2)
+    ]
+    spots = [of.Gaussian(0.025, 0.2 * diameter, **place) for place in places]
+    errors = observed([of.LimbDarkenedDisc(1 - LEFT - 0.025 * len(spots), diameter, darkening), *spots], seed, nboot)
+    yield from misses("star", errors.diameter(), diameter=diameter, darkening=darkening)
+    if seed == 0:
+        costs(errors, "diameter")
+
+
+def binary(seed: int, nboot: int) -> Iterator[Miss]:
+    """Every other one has a disc around the primary."""
+    draw = np.random.default_rng(seed).uniform
+    ratio, separation, pa, disc = 10 ** draw(-1.5, -0.2), draw(6, 20), draw(0, 360), 0.25 * (seed % 2)
+    place = {"east": separation * np.sin(np.radians(pa)), "north": separation * np.cos(np.radians(pa))}
+    first = (1 - LEFT - disc) / (1 + ratio)
+    parts = [of.UniformDisc(first, 0.5, spectrum=HOT), of.Point(first * ratio, spectrum=HOT, **place)]
+    errors = observed([*parts, of.Gaussian(disc, 4, 40, 30, spectrum=HOT)], seed, nboot)
+    yield from misses("companion", errors.points()[1], ratio=ratio, separation=separation, pa=pa)
+
+
+def costs(errors: of.Errors, *methods: str) -> None:
+    rows = np.arange(1000) % len(errors.cube)
+    many = replace(errors, number=np.arange(1, 1001), cube=errors.cube[rows], values=errors.values[rows])
+    for method in methods:
+        start = time.process_time()
+        getattr(many, method)()
+        print(f"{method} of 1,000 draws, {len(errors.image)} pixels wide: {time.process_time() - start:.1f} CPU s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sources", type=int, default=8, help="of each kind")
+    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--nboot", type=int, default=24)
+    parser.add_argument("--out", type=Path, default=RESULTS / "measurements.json")
+    args = parser.parse_args()
+
+    found, refused = defaultdict(list), []
+    for source in (ring, surface, binary):
+        for seed in range(args.first, args.first + args.sources):
+            try:
+                for name, miss, error in source(seed, args.nboot):
+                    found[name].append((seed, float(miss), float(error)))
+            except (of.InputError, IndexError) as error:
+                refused.append(f"{source.__name__} {seed}: {error}")
+    rows = []
+    for name, values in found.items():
+        _, miss, error = np.array(values).T
+        sigmas = abs(miss) / error
+        shares = {"within 1 sigma": float((sigmas < 1).mean()), "within 2": float((sigmas < 2).mean())}
+        sizes = {"worst": float(sigmas.max()), "median error": float(np.median(error))}
+        rows.append({"quantity": name, "count": len(miss), **shares, **sizes})
+    print_table(rows)
+    print(*(f"Not measured: {text}" for text in refused), sep="\n")
+    store(args.out, {"nboot": args.nboot, "summary": rows, "misses": found, "not measured": refused})
+
+
+if __name__ == "__main__":
+    main()
