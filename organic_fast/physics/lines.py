@@ -14,7 +14,8 @@ from .units import Array, Mask
 
 _RESOLUTION, _FEWEST_CHANNELS = 300, 12  # that an instrument needs, to show a line
 _SMOOTH = 0.03  # in the logarithm of wavelength: the distance between the knots of a continuum
-_DETECTION, _WING = 7.0, 2.5  # sigma of a line's two best neighbouring channels, and of its last
+_DETECTION, _WING = 7.0, 2.5  # sigma of the channels in a line's core, and of its last
+_CORE, _AMPLITUDES_CORE = 2, 4  # channels. Bad pixels and the air's lines leave narrow spikes in amplitudes.
 _MOST_ROWS, _ROUNDS = 300, 4
 _WILD_SHARE = 0.05  # of the rows, which are ignored in each channel as they may hold a bad pixel
 
@@ -29,7 +30,7 @@ def find_lines(data: Observations) -> Bounds:
                 turns = np.exp(1j * value)
                 value = np.angle(turns * (turns / error**2).sum(axis=1, keepdims=True).conj())
             sigmas, mean = _departures(wave, value, error, is_spectrum)
-            runs = list(_runs(sigmas))
+            runs = list(_runs(sigmas, _CORE if is_spectrum or OBSERVABLES[name].is_phase else _AMPLITUDES_CORE))
             # Between the bands in which the air absorbs, a spectrum's continuum would pass for emission.
             if not is_spectrum or all(mean[run].sum() > 0 for run in runs):
                 found += [(wave[max(run.start - 1, 0)], wave[min(run.stop, len(wave) - 1)]) for run in runs]
@@ -101,7 +102,7 @@ def _departures(wave: Array, value: Array, error: Array, is_spectrum: bool) -> t
     return sigmas, residual.sum(axis=0)
 
 
-def _runs(sigmas: Array) -> Iterator[slice]:
+def _runs(sigmas: Array, core: int) -> Iterator[slice]:
     for (run,) in ndimage.find_objects(ndimage.label(sigmas > _WING)[0]):
-        if np.minimum(sigmas[run][1:], sigmas[run][:-1]).max(initial=0) > _DETECTION:
+        if ndimage.minimum_filter1d(sigmas[run], core, mode="constant").max() > _DETECTION:
             yield run

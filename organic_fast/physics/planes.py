@@ -18,10 +18,11 @@ from torch import Tensor
 from ..errors import InputError, check_wavelength
 from .observations import Observations
 from .sampling import Sampling, merge_samples
-from .selecting import date_of
+from .selecting import Bounds, date_of
 from .units import Array, Indices
 
 MAX_PLANES = 200
+_BAND_GAP = 0.08  # in the logarithm of wavelength: the gap that parts two bands
 _BEYOND = 0.05  # in the logarithm of wavelength: how far past the last plane that plane still stands
 
 
@@ -101,6 +102,14 @@ class Axes:
         return np.tile(interpolation(self.wavelengths, np.array([wave])).toarray()[:, 0], len(self.mjds)) / len(
             self.mjds
         )
+
+
+def bands(wave: Array) -> Bounds:
+    """The first and last wavelength of each run of channels."""
+    distinct = np.unique(wave)
+    return [
+        (part[0], part[-1]) for part in np.split(distinct, 1 + np.flatnonzero(np.diff(np.log(distinct)) > _BAND_GAP))
+    ]
 
 
 def interpolation(nodes: Array, wave: Array) -> sparse.csr_array:

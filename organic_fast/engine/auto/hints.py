@@ -1,7 +1,8 @@
 """Whether what a grey, still image leaves unexplained is a colour or a change, and not a poor calibration.
 
-Each baseline or triangle of each night asks for its own change of the image. Errors of calibration make those requests
-independent. A source that changes makes them agree within a night, or in how they depend on wavelength.
+Each row of the data asks for its own change of the image. Errors of calibration make those requests independent. A
+source that changes makes them agree within a night, within a band, or in how they depend on wavelength. An error may
+last for a whole track, which is one baseline or triangle through one night, so different tracks must agree as well.
 """
 
 import math
@@ -15,6 +16,7 @@ from ...physics.fitting import spans_wavelengths
 from ...physics.lines import find_lines
 from ...physics.noise import Bars, phase_mask
 from ...physics.observables import OBSERVABLES
+from ...physics.planes import bands
 from ...physics.units import Array, Indices
 from .contest import Entry
 from .laplace import Linear, Weights
@@ -22,7 +24,7 @@ from .learning import Learned
 from .problem import Problem
 
 HINT = "Try vary={!r}."
-_SIGNIFICANT = 6.0  # sigma
+_SIGNIFICANT, _CONFIRMED = 5.0, 2.2  # sigma among the rows, and among the tracks
 _CELLS = 300  # the brightest
 
 
@@ -43,30 +45,41 @@ def hints(problem: Problem, best: Entry, learned: Learned, chi2: float) -> Itera
 
 
 def agreements(linear: Linear, bars: Bars) -> tuple[float, float]:
-    """In sigma: across wavelength, and within nights."""
+    """How many sigma the rows agree across wavelength, and within nights. It is zero unless the tracks agree too."""
     data = linear.problem.data
     kind = np.repeat(np.arange(len(data.used)), [len(points) for points in data.used.values()])
     setting = _numbered(kind, data.nights, data.column("instrument"))
     stations = np.sort(data.column("stations"), axis=1)
-    unit = _numbered(setting, *stations.T, np.where(stations[:, -1] < 0, data.blocks, 0))
-    colour = np.log(data.column("wave"))
-    colour -= colour.mean()
+    track = _numbered(setting, *stations.T, np.where(stations[:, -1] < 0, data.blocks, 0))
+    wave, weight = data.column("wave"), bars.own**-2.0
+    middles = np.bincount(data.blocks, weight * np.log(wave)) / np.bincount(data.blocks, weight)
+    colour, band = np.log(wave) - middles[data.blocks], np.searchsorted([high for _, high in bands(wave)], wave)
     residuals = _less_calibration(linear, bars, setting, colour)
     scores = Weights(bars, linear.blocks)(torch.from_numpy(residuals)[:, None])[:, 0].numpy()
-    columns, night = linear.columns[:, : min(linear.cells, _CELLS)].numpy(), np.zeros(unit.max() + 1, np.int64)
-    night[unit] = data.nights
+    columns = np.ascontiguousarray(linear.columns[:, : min(linear.cells, _CELLS)].numpy())
 
-    def agreement(factor: Array | float, group: Indices) -> float:
-        requests = sparse.csr_array((scores * factor, (unit, np.arange(len(unit))))) @ columns
-        requests /= np.linalg.norm(requests, axis=1, keepdims=True) + 1e-300
-        total = variance = 0.0
-        for own in (requests[group == each] for each in np.unique(group)):
-            gram, alone = own @ own.T if len(own) < _CELLS else own.T @ own, np.square(own).sum(axis=1)
-            total += np.square(own.sum(axis=0)).sum() - alone.sum()
-            variance += 2 * (np.square(gram).sum() - np.square(alone).sum())
-        return total / math.sqrt(max(variance, 1e-9))
+    def among(unit: Indices) -> Array:
+        first = np.unique(unit, return_index=True)[1]
+        requests = (sparse.csr_array((x, (unit, np.arange(len(unit))))) @ columns for x in (scores, scores * colour))
+        level, slope = (x / (np.linalg.norm(x, axis=1, keepdims=True) + 1e-300) for x in requests)
+        own = _numbered(band[first])
+        colours = _agreement(slope, own) * spans_wavelengths(data), _agreement(level, own) * bool(own.any())
+        # Bands are often observed on different nights, so what a band's nights share is not counted as a change.
+        level -= np.array([level[own == each].mean(axis=0) for each in range(own.max() + 1)])[own]
+        return np.array([max(colours), _agreement(level, _numbered(own, data.nights[first]))])
 
-    return agreement(colour, 0 * night) * spans_wavelengths(data), agreement(1.0, night) * bool(night.any())
+    colours, nights = among(data.blocks) * (among(track) > _CONFIRMED)
+    return float(colours), float(nights)
+
+
+def _agreement(requests: Array, group: Indices) -> float:
+    """The sum of the products of different requests within each group, over its scatter if their signs were random."""
+    total = variance = 0.0
+    for own in (requests[group == each] for each in np.unique(group)):
+        gram, alone = own @ own.T if len(own) < _CELLS else own.T @ own, np.square(own).sum(axis=1)
+        total += np.square(own.sum(axis=0)).sum() - alone.sum()
+        variance += 2 * (np.square(gram).sum() - np.square(alone).sum())
+    return total / math.sqrt(max(variance, 1e-9))
 
 
 def _numbered(*keys: np.ndarray) -> Indices:

@@ -31,7 +31,9 @@ from .result import Planes
 from .starts import carried, common_frame, grey_results
 from .variation import TIME
 
-_CHANGE_NEEDED = 10.0  # log evidence, below which the source is taken as grey and still
+# The log evidence below which the source is taken as grey and still. It is high because the best of several rivals and
+# ties is judged, by a linear model.
+_CHANGE_NEEDED = 20.0
 
 
 def model_of(settings: Settings, frame: Frame) -> Model:

@@ -8,6 +8,7 @@ import numpy as np
 from ...physics.fitting import spans_wavelengths
 from ...physics.frame import Frame
 from ...physics.observations import Observations
+from ...physics.planes import bands
 from ...physics.selecting import with_points
 from ..auto.drawing import with_components
 from ..auto.problem import Problem
@@ -15,7 +16,7 @@ from ..auto.reconstruction import reconstruction
 from ..auto.solution import Solution
 from ..result import Reconstruction
 from ..settings import Settings
-from .variation import WAVELENGTH, bands, continuum_of
+from .variation import WAVELENGTH, continuum_of
 
 _FEWEST_POINTS = 200  # for a band or an epoch to be imaged alone
 _POOR_FIT = 2.0  # reduced chi2

@@ -12,14 +12,14 @@ from ...errors import InputError, check_choice, check_positive
 from ...physics.lines import find_lines, in_emission, merged
 from ...physics.measurements import ABSOLUTE, MAX_ORDER
 from ...physics.observations import Observations
-from ...physics.planes import Axes, check_count, check_dated
+from ...physics.planes import Axes, bands, check_count, check_dated
 from ...physics.selecting import Bounds, Ranges, wavelength_ranges, with_points, within
 from ...physics.units import Array, Mask
 
 WAVELENGTH, TIME = "wavelength", "time"
-# In the logarithm of wavelength: the gap that parts two bands, the greatest step between the continuum's planes, and
-# the width of a band below which one plane serves it.
-_BAND_GAP, _STEP, NARROW = 0.08, 0.1, 0.02
+# In the logarithm of wavelength: the greatest step between the continuum's planes, and the width of a band below which
+# one plane serves it.
+_STEP, NARROW = 0.1, 0.02
 _MOST_LINE_PLANES = 32  # beyond this, a line's channels lie between its planes
 _LONGEST_EPOCH, _FEWEST_EPOCHS = 5.0, 8  # by default: in days, and how many would fill the whole campaign
 _NIGHT = 0.5  # days
@@ -80,13 +80,6 @@ def check_variation(
     if variation.in_lines(data.sampling.wave[data.sampling.normalised]).all():
         raise InputError("The lines cover every channel, which leaves no continuum. Name narrower ones.")
     return data, variation
-
-
-def bands(wave: Array) -> Bounds:
-    distinct = np.unique(wave)
-    return [
-        (part[0], part[-1]) for part in np.split(distinct, 1 + np.flatnonzero(np.diff(np.log(distinct)) > _BAND_GAP))
-    ]
 
 
 def _band_planes(low: float, high: float) -> Array:
