@@ -25,7 +25,7 @@ from .problem import Problem
 from .solution import Solution
 
 # The evidence is only as good as the priors and the linear model, so a difference in its logarithm counts for less.
-_TEMPERING = 8.0
+_TEMPERING = 12.0
 _LEAST_WEIGHT = 0.02
 _DISTINCT = 0.15  # the share of the flux that lies elsewhere in another mode, at the data's resolution
 _DIVISIONS, _MOST_NPIX = (1, 2, 3, 4, 6, 8, 12), 768

@@ -20,6 +20,7 @@ _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
 # How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
 _QUALIFYING, _CONTENDING = 25.0, 40.0
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
+_LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), 0.57  # of the generators' first fits, and the field's after them
 _PROMISING = 4.0  # times the lowest misfit of any generator's image
 
 
@@ -35,7 +36,7 @@ def finals(
     like, plain = plain[0], [each for each in plain if settings.formulas or each.outline.kind not in FORMULAS]
     plain = plain[: max(settings.formulas, settings.recipe.nrestart - bool(settings.priors))]
     solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain), surface)
-    solutions = annealed(problem, solutions, learned.bars, (0.1, 0.03))[0]
+    solutions = annealed(problem, solutions, learned.bars, (0.05,))[0]
     entries, beaten = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), list[Entry]()
 
     for number in range(_ROUNDS):
@@ -79,4 +80,6 @@ def _from_generators(problem: Problem, like: Solution, learned: Learned, count: 
         return []
     found = sorted(found, key=lambda pair: pair[0])[:count]
     solutions = [each for misfit, each in found if misfit < _PROMISING * found[0][0] or len(priors) == 1]
-    return [each.redrawn() for each in annealed(problem, solutions, learned.bars, (0.3,))[0]]
+    for level in _LATENT_FLOORS:
+        solutions = [each.redrawn() for each in annealed(problem, solutions, learned.bars, (level,))[0]]
+    return [replace(each, amplitude=_AMPLITUDE) for each in solutions]

@@ -19,10 +19,12 @@ from .drawing import with_components
 from .problem import Problem
 from .solution import Solution
 
-_AMPLITUDE = 0.57  # of the field, to begin with
+_AMPLITUDE = 0.25  # of the field, to begin with: so little that the latent values do the work
 _PIXELS = 0.1, 0.95  # the range of a generator's pixel size, in lambda / 2B
 _SAMPLES = 16  # images from which a prior's typical size is measured
-_FLOORS = 0.3
+_FLOORS = 0.15
+_NEAR = 1.4  # the factor within which a user's pixel size also serves a generator
+_CHEQUER = 0.025  # the most of a pixel's square root that is taken for a chequer, and not for an edge
 _FADE = 0.1  # of a generator's field, over which its images fade out at each edge
 _typical_radius: dict[str, float] = {}  # in pixels, for each prior's digest
 
@@ -41,7 +43,7 @@ def _generated(task: Task) -> Pictures:
         images = task.images(latents.double()).flip(-1).sqrt()
         for axis in (1, 2):
             near, far = (images.roll(step, axis) + images.roll(-step, axis) for step in (1, 2))
-            images = (10 * images + 4 * near - far) / 16
+            images = images - ((6 * images - 4 * near + far) / 16).clamp(-_CHEQUER * images, _CHEQUER * images)
         return images.square() * fade * fade[:, None]
 
     if prior.digest not in _typical_radius:
@@ -74,6 +76,8 @@ def proposals(problem: Problem, like: Solution, bars: Bars, prior: Prior, count:
     settings, data, kind = problem.settings, problem.data, kind_of(prior)
     assert settings.recipe.search is not None
     ps = problem.frame.radius(problem.image(like)) / problem.bodies[kind].radius
+    if settings.ps and abs(math.log(max(ps, 1e-9) / settings.ps)) < math.log(_NEAR):
+        ps = settings.ps  # so that nothing is lost in resampling
     ps = float(data.resolution * np.clip(ps / data.resolution, *_PIXELS))
     soft = bars.softened(data, _FLOORS)
     weights = torch.from_numpy(data.column("error") ** 2 / (soft.own**2 + soft.common**2))

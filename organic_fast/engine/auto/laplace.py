@@ -25,7 +25,7 @@ from .unknowns import Unknowns
 _CELLS = 0.6, 0.9  # lambda / 2B
 _MOST_CELLS, _MOST_ENTRIES = 700, 6_000_000  # the second limits cells times points
 _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
-_AMPLITUDES = 0.05 * 1.5 ** np.arange(13)  # from 0.05 to 6.5
+_AMPLITUDES = 0.17 * 1.5 ** np.arange(10)  # from 0.17 to 6.5
 
 
 def cell_size(problem: Problem, image: Tensor) -> int:

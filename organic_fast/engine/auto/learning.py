@@ -180,6 +180,7 @@ class _Group:
         dates = np.unique(night := data.nights[points])
         self.each_night = [night == date for date in dates] if 1 < len(dates) <= _MOST_NIGHTS else []
         self.nights = [np.ones(len(points), bool), *self.each_night]  # the first term is the normalisation
+        self.normalisation = 0.0  # one sigma of it
         self.variances, self.wanted = np.zeros(_NIGHT + 1), np.zeros(_NIGHT + 1, bool)
 
     def night_columns(self, model: Array) -> torch.Tensor:
@@ -195,6 +196,16 @@ class _Group:
         rows[1] += np.bincount(self.row, self.quoted_common**2) / np.bincount(self.row, self.shape**2)
         aim = np.zeros(_NIGHT + 1)
         aim[_OWN] = _best(points + [[0], [1]] * self.quoted**2, self.own_kinds)
+        # A few bad nights must not put a floor under the good ones.
+        by_night = self._night_factors(points, self.quoted**2)
+        cost = _costs(points[0], points[1] + by_night * self.quoted**2) + _COST * (len(np.unique(by_night)) - 1)
+        if by_night.min() == 1 and cost < _costs(points[0], points[1] + self.quoted**2 + aim[_OWN] @ self.own_kinds):
+            aim[_OWN] = 0
+        if not (self.normalisation or self.is_phase) and nights[0, 0] > _SURE**2 * nights[1, 0]:
+            self.normalisation, nights[0, 1:] = (
+                nights[0, 0] ** 0.5,
+                nights[1, 1:],
+            )  # the nights are tried again after it
         if self.several.any():
             aim[_ROW] = _best(rows[:, self.several], self.row_kinds[:, self.several])
         if self.each_night:
@@ -204,20 +215,26 @@ class _Group:
         self.wanted, self.suspects = aim > 0, list[Suspect]()
 
         own = self.quoted**2 + self.variances[_OWN] @ self.own_kinds
-        for its in self.each_night:
-            factors = np.append(1, _BARS[_BARS >= 4])
-            costs = _costs(points[0, its], points[1, its] + factors[:, None] * own[its])
-            if (best := int((costs + 2 * _COST * (factors > 1)).argmin())) and its.sum() > 1:
-                own[its] *= factors[best]
-                self._suspect("night", int(its.argmax()), f"its bars are {factors[best] ** 0.5:.2g} times too small")
+        own *= (by_night := self._night_factors(points, own))
+        for first in (int(its.argmax()) for its in self.each_night):
+            if by_night[first] > 1:
+                self._suspect("night", first, f"its bars are {by_night[first] ** 0.5:.2g} times too small")
         self.own = self._with_wild("point", points, own, np.arange(len(own)))
         common = self.variances[_ROW] @ self.row_kinds
         common = self._with_wild("row", rows * self.several, common * self.several, self.firsts)
         self.common = np.hypot(common[self.row] * self.shape, self.quoted_common)
         firsts = np.array([its.argmax() for its in self.each_night], int)
         spreads = self._with_wild("night", nights[:, 1:], np.full(len(firsts), self.variances[_NIGHT]), firsts)
-        normalised = not self.is_phase and nights[0, 0] > _SURE**2 * nights[1, 0]
-        self.spreads = np.append(nights[0, 0] ** 0.5 * normalised, spreads)
+        self.spreads = np.append(self.normalisation, spreads)
+
+    def _night_factors(self, points: Array, variances: Array) -> Array:
+        """What each point's variance must be multiplied by, for its night's bars to be true."""
+        found, factors = np.ones(len(variances)), np.append(1, _BARS[_BARS >= 4])
+        for its in (its for its in self.each_night if its.sum() > 1):
+            some = np.flatnonzero(its)[:: math.ceil(its.sum() / _MOST_POINTS)]
+            costs = _costs(points[0, some], points[1, some] + factors[:, None] * variances[some])
+            found[its] = factors[(costs + 2 * _COST * (factors > 1)).argmin()]
+        return found
 
     def _with_wild(self, kind: str, statistics: Array, variances: Array, places: Indices) -> Array:
         """One sigma for each member. A wild one gets its own residual, which leaves it almost no weight."""
