@@ -4,6 +4,7 @@ Each source has random values, is observed with the VLTI, and is imaged with the
 """
 
 import argparse
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,7 +27,9 @@ HOT = of.PowerLaw(-4)
 
 def observed(components: list[Any], seed: int, nboot: int, star: of.SPARCO | None = None) -> of.Errors:
     data = of.simulate(np.ones((4, 4)), 0.1, star, components=components, seed=seed)
-    return of.bootstrap(data, nboot=nboot, seed=seed, progress=False)
+    errors = of.bootstrap(data, nboot=nboot, seed=seed, progress=False)
+    print(seed, errors.result, file=sys.stderr)
+    return errors
 
 
 def misses(kind: str, found: Any, **truths: float) -> Iterator[Miss]:
@@ -110,7 +113,7 @@ def main() -> None:
             try:
                 for name, miss, error in source(seed, args.nboot):
                     found[name].append((seed, float(miss), float(error)))
-            except (of.InputError, IndexError) as error:
+            except (of.InputError, LookupError) as error:
                 refused.append(f"{source.__name__} {seed}: {error}")
     rows = []
     for name, values in found.items():

@@ -63,6 +63,10 @@ def test_a_surface_gives_back_its_diameter():
     assert shown(star_image(6, 0), 0.25, NO_STAR).diameter().uniform == pytest.approx(6, rel=0.003)
 
 
+def test_a_faint_star_beside_a_surface_is_not_taken_for_it():
+    assert shown(star_image(6, 0), 0.25, of.SPARCO(fstar=0.05, xstar=1)).diameter().uniform == pytest.approx(6, rel=0.003)
+
+
 def test_a_shape_that_the_image_lacks_is_refused():
     surface, ring = shown(star_image(), 0.25, NO_STAR), shown(ring_image(), star=NO_STAR)
     for call, message in (

@@ -79,10 +79,13 @@ class Measuring(ABC):
     def diameter(self, *, of_image: bool = False) -> Quantities:
         """Of a stellar surface: diameter, darkening, uniform, axis_ratio and pa. Of an unresolved star: uniform.
 
-        of_image: measure the image as a surface, even if there is a star beside it.
+        Where there are both, it is of the brighter. `of_image` asks for the surface in any case.
         """
         if of_image or not self._measured.sparco.fstar:
             return self._quantities(shapes.stellar_disc(self._measured))
+        if self._image_outshines_star:
+            with suppress(InputError):  # the image is no surface, but such as a ring
+                return self.diameter(of_image=True)
         if "udstar" not in self._fitted:
             raise InputError("The star's diameter was given, not measured. Reconstruct with fit=['udstar'].")
         return Quantities({"uniform": self._fitted["udstar"]}, {"uniform": "mas"})
@@ -188,10 +191,14 @@ class Measuring(ABC):
             table[name].format = form
         return table[["quantity", "value", "unit"]] if np.isnan(table["error"]).all() else table
 
+    @property
+    def _image_outshines_star(self) -> bool:
+        return self._measured.fit.scene.image_flux > self._measured.sparco.fstar
+
     def _likely_kinds(self) -> list[str]:
         result = self._measured
         several = len(result.fit.scene.shapes) + len(result.knots) > 1
-        return ["fitted", "ring", *["diameter"] * (not result.sparco.fstar), *["points"] * several]
+        return ["fitted", "ring", *["diameter"] * self._image_outshines_star, *["points"] * several]
 
     def _groups(self, kind: str) -> dict[str, Quantities]:
         """Each under the beginning of its quantities' names."""
