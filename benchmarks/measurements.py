@@ -29,6 +29,8 @@ def observed(components: list[Any], seed: int, nboot: int, star: of.SPARCO | Non
     data = of.simulate(np.ones((4, 4)), 0.1, star, components=components, seed=seed)
     errors = of.bootstrap(data, nboot=nboot, seed=seed, progress=False)
     print(seed, errors.result, file=sys.stderr)
+    if errors.result.fdata > 2:
+        raise of.InputError(f"its image has a reduced chi2 of {errors.result.fdata:.3g}")
     return errors
 
 
@@ -61,7 +63,7 @@ def ring(seed: int, nboot: int) -> Iterator[Miss]:
     if seed % 3 == 0:
         change = errors.difference(observed(parts, seed + 1000, nboot, star))
         yield "difference: peak / threshold", abs(change.significance).max(), change.threshold
-    if seed == 0:
+    if seed % 10 == 0:
         costs(errors, "ring", "profile", "convolved", "points")
 
 
@@ -75,7 +77,7 @@ def surface(seed: int, nboot: int) -> Iterator[Miss]:
     spots = [of.Gaussian(0.025, 0.2 * diameter, **place) for place in places]
     errors = observed([of.LimbDarkenedDisc(1 - LEFT - 0.025 * len(spots), diameter, darkening), *spots], seed, nboot)
     yield from misses("star", errors.diameter(), diameter=diameter, darkening=darkening)
-    if seed == 0:
+    if seed % 10 == 1:
         costs(errors, "diameter")
 
 
@@ -102,7 +104,7 @@ def costs(errors: of.Errors, *methods: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sources", type=int, default=8, help="of each kind")
-    parser.add_argument("--first", type=int, default=0, help="seed")
+    parser.add_argument("--first", type=int, default=10, help="seed")
     parser.add_argument("--nboot", type=int, default=24)
     parser.add_argument("--out", type=Path, default=RESULTS / "measurements.json")
     args = parser.parse_args()

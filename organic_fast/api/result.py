@@ -71,7 +71,7 @@ class Result(Reconstruction, Measuring):
     def _fitted(self) -> dict[str, float]:
         return {name: self.fit.scene.named[name] for name in self.settings.fit}
 
-    def _estimates(self, measure: Measure) -> Estimates:
+    def _estimates(self, measure: Measure, of_brightness: bool = False) -> Estimates:
         value = measure(self.image[None], self.fit.scene.vector().numpy()[None])[0]
         return Estimates(value, np.full_like(value, np.nan), np.full_like(value, np.nan))
 

@@ -85,9 +85,13 @@ class Uncertainties(Measuring):
             )
         return np.sqrt(variances.total), np.sqrt(variances.noise)
 
-    def _estimates(self, measure: quantities.Measure) -> Estimates:
-        result = self.result
-        value = measure(self.image[None], result.fit.scene.vector().numpy()[None])[0]
+    def _estimates(self, measure: quantities.Measure, of_brightness: bool = False) -> Estimates:
+        result, vector = self.result, self.result.fit.scene.vector().numpy()
+
+        def of_images(images: np.ndarray) -> Array:
+            return measure(images, np.tile(vector, (len(images), 1)))
+
+        value = of_images(self.image[None])[0]
 
         def each(cube: Cube, values: Array) -> np.ndarray:
             """Less the value, so that single precision is enough."""
@@ -100,6 +104,11 @@ class Uncertainties(Measuring):
         draws, zero = each(self.cube, self.values), np.zeros_like(value)
         if self.of_noise:
             variances = of_posterior(np.asarray, zero, draws, each(self.of_noise.cube, self.of_noise.values))
+            if of_brightness:
+                hidden = np.square(of_images(self.image + self._hidden) - value).mean(
+                    axis=0 if value.ndim == 1 else None
+                )
+                variances = variances._replace(total=variances.total + of_pixels(of_images, self.image) + hidden)
         else:
             restarts = each(result.cube, result.restarts.values[result.restarts.kept])
             parent = parents(result, self.number, self.chained)[1]

@@ -1,4 +1,4 @@
-"""Fitting one model to many images at once, in the parts of the uv plane that the data sampled.
+"""Fitting one model to many images at once, at the spatial frequencies of the data.
 
 An image is known best there, and no beam has to be taken out of a size. A model is a sum of patterns. Their strengths
 follow from linear least squares, so only the values that shape them are searched for. A clump or a spot would pull the
@@ -36,16 +36,15 @@ class Fitted(NamedTuple):
 
 
 class Fitter:
-    """Each cell of the uv plane that holds any data counts once. `scales` are the values' natural sizes."""
+    """It takes one of the data's frequencies from each cell of the uv plane. `scales` are the values' natural sizes."""
 
     def __init__(self, result: Reconstruction, patterns: Patterns, scales: list[float]) -> None:
         uv, step = result.data.sampling.uv * MAS, 0.5 / result.data.resolution / _CELLS
-        cells = np.round(np.where(uv[:, :1] < 0, -uv, uv) / step).astype(int)
-        self.column, self.row = np.unique(cells + np.array([0, _CELLS]), axis=0).T
-        v: Array = np.arange(-_CELLS, _CELLS + 1, dtype=np.float64) * step
-        u = v[_CELLS:]
-        self.rows, self.columns = waves(result.frame, u, v)
-        self.u, self.v, self.patterns, self.scales = u[self.column], v[self.row], patterns, np.array(scales)
+        uv = np.where(uv[:, :1] < 0, -uv, uv)
+        cells = np.round(uv / step)
+        self.u, self.v = uv[np.unique(cells[:, 0] * 4 * _CELLS + cells[:, 1], return_index=True)[1]].T.copy()
+        self.rows, self.columns = waves(result.frame, self.u, self.v)
+        self.patterns, self.scales, self.width = patterns, np.array(scales), result.frame.width
         self.unit, self.clumps = result.data.resolution, np.empty((0, 2 * len(self.u)))  # orthonormal rows
 
     def _without_clumps(self, vectors: Array) -> Array:
@@ -56,7 +55,7 @@ class Fitter:
         blurs = np.array(
             [Beam(size * self.unit, size * self.unit, 0).transfer(self.u, self.v) for size in _CLUMP_SIZES]
         )
-        places = np.arange(-2 * _CELLS, 2 * _CELLS) * self.unit / 2  # the cells cannot tell places further apart
+        places = np.arange(-self.width / 2, self.width / 2, self.unit / 2)
         east, north = (np.exp(2j * np.pi * np.outer(places, axis)) for axis in (self.u, self.v))
         dirty = ((north * misses.view(complex) * blurs[0]) @ east.T).real
         row, column = np.unravel_index(abs(dirty).argmax(), dirty.shape)
@@ -72,8 +71,8 @@ class Fitter:
 
     def visibilities(self, images: np.ndarray) -> Array:
         """(count, 2 * cells): each one's real and imaginary part."""
-        grids = self.rows @ (images @ self.columns.real + 1j * (images @ self.columns.imag))
-        return np.ascontiguousarray(grids[:, self.row, self.column]).view(np.float64)
+        along = (images @ self.columns.view(np.float64)).view(np.complex128)
+        return np.ascontiguousarray(np.einsum("knc,cn->kc", along, self.rows)).view(np.float64)
 
     def at(self, values: Array, targets: Array) -> Fitted:
         basis = np.ascontiguousarray(self.patterns(values, self.u, self.v), np.complex128).view(np.float64)
@@ -98,14 +97,13 @@ class Fitter:
             damping = np.where(better, damping / 10, np.maximum(damping * 30, 1e-3))
         return best
 
-    def search(self, starts: Array, image: Array, allowed: Callable[[Fitted], np.ndarray]) -> tuple[Fitted, float]:
+    def search(self, starts: Array, target: Array, allowed: Callable[[Fitted], np.ndarray]) -> tuple[Fitted, float]:
         """The best allowed fit from these starts, and the root mean square share of the visibilities that it misses."""
 
         def ranked(fitted: Fitted, count: int) -> Fitted:
             order = np.lexsort((fitted.cost, ~allowed(fitted)))[:count]
             return Fitted(*(column[order] for column in fitted))
 
-        target = self.visibilities(image[None])
         best = ranked(self.refined(ranked(self.at(starts, target), 12).values, target, 6), 2)
         best = ranked(self.refined(best.values, target, 20), 1)
         missed = float(np.sqrt(best.cost[0] / np.square(target).sum()))

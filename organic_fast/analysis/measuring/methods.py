@@ -40,7 +40,8 @@ class Measuring(ABC):
     def _measured(self) -> Reconstruction: ...
 
     @abstractmethod
-    def _estimates(self, measure: Measure) -> Estimates: ...
+    def _estimates(self, measure: Measure, of_brightness: bool = False) -> Estimates:
+        """A measure `of_brightness` is a sum over pixels. Their size, and flux that could lie unseen, add to its error."""
 
     @property
     @abstractmethod
@@ -56,7 +57,8 @@ class Measuring(ABC):
     def _convolved(self, convolution: Convolution, stars: bool) -> Estimates:
         scene = self._measured.fit.scene
         return self._estimates(
-            lambda images, values: convolution(images, list(map(scene.at, values)) if stars else None)
+            lambda images, values: convolution(images, list(map(scene.at, values)) if stars else None),
+            of_brightness=True,
         )
 
     @checks_flags
@@ -134,7 +136,9 @@ class Measuring(ABC):
             brightness = means @ result.image.ravel()
             bright = np.flatnonzero(brightness >= brightness.max() / 2)
             x, means = profiles.sectors(frame, plane, edges[bright[0]], edges[bright[-1] + 1])
-        return Profile(x, *self._estimates(lambda images, _: (means @ images.reshape(len(images), -1).T).T))
+        return Profile(
+            x, *self._estimates(lambda images, _: (means @ images.reshape(len(images), -1).T).T, of_brightness=True)
+        )
 
     @checks_flags
     def difference(self, other: "Measuring", beam: BeamLike = None, *, stars: bool = False) -> Difference:

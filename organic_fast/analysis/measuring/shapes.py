@@ -11,6 +11,7 @@ from ...engine.result import Reconstruction
 from ...errors import InputError
 from ...physics.beam import FWHM_PER_SIGMA
 from ...physics.bessel import bessel
+from ...physics.convolution import of_shapes
 from ...physics.units import Array
 from ..symmetry import Ellipses
 from .fitting import Fitted, Fitter, shifted, unstretched
@@ -21,6 +22,7 @@ from .quantities import Measurement, near
 _DRAW_STEPS = 4  # each draw starts from the fit to the image delivered
 _STRETCHES = ((0, 0), (0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5))
 _HALO = 4.0  # its FWHM, in the ring's radii
+_LIMB = 1.5  # a disc's radius, in the root mean square radius of its bright part
 _HOLLOW = 0.8  # a ring is less than this bright at 0.4 of its radius
 _LEAST_FLUX = 0.15  # of the image's, in a ring or a stellar disc
 _MOST_MISSED = {"ring": 0.6, "disc": 0.4}  # of the visibilities
@@ -45,7 +47,8 @@ def _ring_patterns(values: Array, u: Array, v: Array) -> np.ndarray:
     even, odd, sin, cos = special.j0(x) * blur, special.j1(x) * blur, east / rho, north / rho
     second = 2 * odd / x - even
     patterns = [even, -1j * odd * sin, -1j * odd * cos, second * (cos**2 - sin**2), second * sin * cos]
-    return np.stack([*patterns, _gaussian((_HALO * radius) ** 2, rho**2), np.ones_like(x)], 1) * shifted(values, u, v)
+    patterns.append(_gaussian((_HALO * radius) ** 2, rho**2))
+    return np.stack([*patterns, np.ones_like(x)], 1) * shifted(values, u, v)
 
 
 def _disc_patterns(values: Array, u: Array, v: Array) -> np.ndarray:
@@ -86,7 +89,9 @@ def ring(result: Reconstruction) -> Measurement:
     starts = _starts(result, image, np.geomspace(0.7 * unit, max(result.frame.width / 2.5, unit), 16))
     fitter = Fitter(result, _ring_patterns, [unit, unit, 0.3, 0.3, unit, unit**2])
     starts = np.column_stack([starts, (0.4 * starts[:, 4]) ** 2])
-    best, missed = fitter.search(starts, image, lambda fitted: fitted.strengths[:, 0] > _LEAST_FLUX)
+    best, missed = fitter.search(
+        starts, fitter.visibilities(image[None]), lambda fitted: fitted.strengths[:, 0] > _LEAST_FLUX
+    )
     found = dict(zip(_RING_UNITS, _ring_columns(best)[0], strict=True))
     plane, radius = Plane(*(found[name] for name in ("east", "north", "inclination", "pa"))), found["radius"]
     fits = missed < _MOST_MISSED["ring"] and found["flux"] > _LEAST_FLUX and radius < result.frame.width / 2
@@ -110,28 +115,43 @@ def ring(result: Reconstruction) -> Measurement:
 
 
 def stellar_disc(result: Reconstruction) -> Measurement:
-    """Diameters are those of the circle of the same area."""
-    unit, apertures = result.data.resolution, Apertures(result, result.knots[:, 1:])
+    """Diameters are those of the circle of the same area.
+
+    A spot may have been found as a compact source or as a star. Any that lie on the disc are therefore part of it, and
+    only those beside it are left out.
+    """
     if result.knots[:, 0].sum() > 0.5:
         raise InputError("The image is mostly compact sources, and no stellar surface. points() measures those.")
-    image, scales = apertures.without(result.image[None])[0], [unit, unit, 0.3, 0.3, unit]
-    fitter = Fitter(result, _disc_patterns, scales)
+    unit, scene, frame = result.data.resolution, result.fit.scene, result.frame
+    image = Apertures(result, result.knots[:, 1:]).without(result.image[None])[0]
+    centre, reach = frame.centroid(torch.from_numpy(image).square()), _LIMB * frame.radius(torch.from_numpy(image))
+
+    def on_disc(east: float, north: float) -> bool:
+        return math.dist((east, north), centre) < reach
+
+    beside = Apertures(result, result.knots[[not on_disc(*knot[1:3]) for knot in result.knots], 1:])
+    fitter = Fitter(result, _disc_patterns, [unit, unit, 0.3, 0.3, unit])
+
+    def targets(images: np.ndarray, values: Array) -> Array:
+        shapes = [of_shapes(each, fitter.u, fitter.v, on_disc) / each.image_flux for each in map(scene.at, values)]
+        return fitter.visibilities(beside.without(images)) + np.array(shapes).view(np.float64)
 
     def darkening(fitted: Fitted) -> Array:
         flat, domed = fitted.strengths.T
         return 3 * domed / (2 * flat + 3 * domed)
 
     def is_star(fitted: Fitted) -> np.ndarray:
-        return (fitted.strengths.sum(axis=1) > _LEAST_FLUX) & (abs(darkening(fitted) - 0.5) < 1.5)
+        spans_image = abs(abs(fitted.values[:, 4]) / (2 * reach) - 1.1) < 0.5
+        return spans_image & (fitted.strengths.sum(axis=1) > _LEAST_FLUX) & (abs(darkening(fitted) - 0.4) < 1)
 
     starts = _starts(result, image, np.geomspace(0.5 * unit, max(result.frame.width, unit), 24))
-    best, missed = fitter.search(starts, image, is_star)
+    best, missed = fitter.search(starts, targets(result.image[None], scene.vector().numpy()[None]), is_star)
     if missed > _MOST_MISSED["disc"] or not is_star(best)[0]:
         raise InputError("The image is no filled disc, so it has no diameter. See its profile(), ring() or points().")
     found_pa = _orientations(best.values)[1][0]
 
-    def measure(images: np.ndarray, _: Array) -> Array:
-        fitted = fitter.refined(best.values, fitter.visibilities(apertures.without(images)), _DRAW_STEPS)
+    def measure(images: np.ndarray, values: Array) -> Array:
+        fitted = fitter.refined(best.values, targets(images, values), _DRAW_STEPS)
         (inclination, pa), diameter, dark = _orientations(fitted.values), abs(fitted.values[:, 4]), darkening(fitted)
         # The uniform disc whose first lobe is the same (Hanbury Brown et al. 1974).
         uniform = diameter * np.sqrt(abs((1 - 7 * dark / 15) / (1 - dark / 3)))
