@@ -41,7 +41,7 @@ class Measuring(ABC):
 
     @abstractmethod
     def _estimates(self, measure: Measure, of_brightness: bool = False) -> Estimates:
-        """A measure `of_brightness` is a sum over pixels. Their size, and flux that could lie unseen, add to its error."""
+        """A measure `of_brightness` is a sum over pixels. Their size, and flux that may lie unseen, add errors."""
 
     @property
     @abstractmethod
