@@ -5,17 +5,20 @@ import shlex
 import shutil
 from contextlib import chdir
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import pytest
 from astropy.io import fits
 from cases import random_prior
+from matplotlib import pyplot
 from truths import PS, paper_case
 
 import organic_fast as of
 from organic_fast import plots
 from organic_fast.backends.cpu import kernels
 from organic_fast.cli import main
+from organic_fast.engine.auto import contest
 from organic_fast.io.images import image_hdu, write_image
 from organic_fast.prior import prior as priors
 
@@ -52,6 +55,12 @@ def workplace(files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     for name, recipe in of.RECIPES.items():
         monkeypatch.setitem(of.RECIPES, name, shortened(recipe))
+    descend = contest.descend
+    monkeypatch.setattr(contest, "descend", lambda *given: descend(*given[:3], min(given[3], 8)))
+    figures = plots.run_figures  # tests/test_plots.py draws them all
+    monkeypatch.setattr(plots, "run_figures", lambda *given, **options: islice(figures(*given, **options), 1))
+    yield
+    pyplot.close("all")
 
 
 def shortened(recipe):
@@ -74,7 +83,10 @@ def shortened(recipe):
 def write_files():
     """Every file that the docs speak of."""
     case = paper_case("C")
-    data = replace(case.data, provenance=replace(case.data.provenance, target="HD 45677"))
+    data = replace(
+        case.data, v2=case.data.v2[case.data.v2.block % 18 < 6], cp=case.data.cp[case.data.cp.block % 12 < 4]
+    )
+    data = replace(data, provenance=replace(case.data.provenance, target="HD 45677"))
     for name in ("obs/night.fits", "demo/observation.oifits", "in.fits"):
         of.write_oifits(data, name)
     write_image(case.truth, PS, "model.fits")

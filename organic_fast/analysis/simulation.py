@@ -26,12 +26,14 @@ from ..physics.sampling import Sampling
 from ..physics.scene import Scene
 from ..physics.sparco import SPARCO
 from ..physics.units import Array
+from ..torch_state import default_torch_state
 from .mock_errors import WORST_PHASE, HiddenErrors, fringe_variance, raised_at_nulls
 from .tracks import tracks
 
 _GREY = Axes.of(None, None)
 
 
+@default_torch_state()
 @checks_flags
 def simulate(
     image: ArrayLike,

@@ -65,6 +65,8 @@ def oimaging(
     `options` are those of `reconstruct`, and win over the file's settings. `ignored` are another program's options,
     to be recorded as not used.
     """
+    if options.get("vary"):
+        raise InputError("OImaging's answer is one grey image, so it takes no vary. Use reconstruct.")
     path = as_path(out)
     overwrite = _check_output(path, overwrite)
     request = read_request(as_path(source))

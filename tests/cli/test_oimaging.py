@@ -389,6 +389,7 @@ def test_prior_weight_and_iterations(answer, tmp_path, monkeypatch):
         ({"TARGET": "Vega"}, "'Vega'"),
         ({"stars": (("A", 1, 2), ("B", 9, 9)), "tables": (vis2(TARGET_ID=[1, 2, 2, 2]),)}, "TARGET must name"),
         ({"FLUX": 0.0}, "FLUX"),
+        ({"options": {"vary": "time"}}, "one grey image"),
         ({"MAXITER": "many"}, "MAXITER"),
         (STARS | {"SMOD1": "IMAGE"}, "SMOD1 = 'IMAGE'"),
         (STARS | {"SMOD1": "UD"}, "needs a value for SPAR1"),

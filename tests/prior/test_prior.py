@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 
 import pytest
 import torch
@@ -37,7 +38,7 @@ def test_wrong_files_are_named(tmp_path):
     save_file({}, tmp_path / "newer", {"organic_fast.prior": json.dumps({"version": 99})})
     causes = {"cut": "damaged", "text": "not an organic_fast prior", "foreign": "not an organic_fast prior"}
     for name, cause in (
-        causes | {"newer": "newer than this release", "absent": "neither a file nor one of disc"}
+        causes | {"newer": "newer than this release", "absent": "neither a file nor one of broad, disc"}
     ).items():
         with pytest.raises(of.InputError, match=cause):
             of.Prior.load(tmp_path / name)
@@ -50,4 +51,11 @@ def test_shipped_priors_draw_their_families(name):
     pairs = zip(prior.generator(latents) + 1, family.render(latents, prior.npix), strict=True)
     assert torch.tensor([of.ncc(image, model) for image, model in pairs]).median() > 0.98
     assert prior.discriminator is not None
-    assert shipped_priors() == sorted(FAMILIES)
+
+
+def test_the_broad_prior_ships_too_and_draws_varied_images():
+    prior = of.Prior.load("broad")
+    assert shipped_priors() == sorted([*FAMILIES, "broad"]) and (prior.npix, prior.discriminator) == (64, None)
+    latents = torch.randn(13, prior.generator.spec.latent, generator=torch.Generator().manual_seed(123))
+    images = prior.generator(latents) + 1
+    assert torch.tensor([of.ncc(*pair) for pair in pairwise(images)]).median() < 0.8

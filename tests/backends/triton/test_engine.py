@@ -8,7 +8,7 @@ import organic_fast as of
 from organic_fast.engine import search, stopping
 
 
-def test_a_bootstrap_with_the_default_recipe_matches_the_reference(device, deep_tiles, monkeypatch):
+def test_a_bootstrap_with_the_fast_recipe_matches_the_reference(device, deep_tiles, monkeypatch):
     # The interpreter is slow, so every part takes as few steps as it can.
     monkeypatch.setattr(search.tournament, "__defaults__", (1,))
     monkeypatch.setattr(stopping, "_CHECK", 1)
