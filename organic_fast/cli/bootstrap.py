@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError, check_number, check_positive
 from ..view import USUAL, View
 from .data import add_data, read_data, show_data
-from .options import add_imaging, add_sparco, read_imaging, read_star
+from .options import add_changing, add_imaging, add_sparco, read_imaging, read_star
 from .plot import add_view, name_report, read_view
 
 
@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_data(parser)
     add_sparco(parser)
     add_imaging(parser)
+    add_changing(parser)
     add = parser.add_argument_group("bootstrap").add_argument
     add("--out", required=True, metavar="FOLDER", help="for the draws, as they are finished, and the maps")
     add("--nboot", type=int, default=1000, metavar="N", help="draws (default %(default)s)")

@@ -59,15 +59,6 @@ _IMAGING: dict[str, dict[str, Any]] = {
     "start": {"metavar": "FILE", "help": "a FITS image to begin from"},
     "support": {"metavar": "FILE", "help": "a FITS mask, outside which there is no flux"},
     "noise": {"choices": ("auto", "quoted"), "help": "default auto: learn the true errors from the data"},
-    "vary": {"nargs": "+", "choices": ("wavelength", "time"), "help": "let the image change along these"},
-    "lines": {
-        "type": float,
-        "nargs": 2,
-        "action": "append",
-        "metavar": ("MIN", "MAX"),
-        "help": "a line, in metres; repeat for more (default: they are looked for)",
-    },
-    "epoch_length": {"type": float, "metavar": "DAYS", "help": "the longest epoch (default: from the dates)"},
     "fit": {"nargs": "+", "metavar": "NAME", "help": "values to fit with the image, such as fstar denv point1.east"},
     "recipe": {"choices": ("auto", "fast", "paper", "upstream"), "help": "default auto, or fast with --mu"},
     "nrestart": {"type": int, "metavar": "N", "help": "default: the recipe's"},
@@ -81,6 +72,17 @@ _IMAGING: dict[str, dict[str, Any]] = {
     "device": {"help": "cpu, cuda or cuda:N (default: a GPU if there is one)"},
     "precision": {"choices": ("auto", "fp32", "fp64"), "help": "default auto: bf16 convolutions where they are fast"},
 }
+_CHANGING: dict[str, dict[str, Any]] = {
+    "vary": {"nargs": "+", "choices": ("wavelength", "time"), "help": "let the image change along these"},
+    "lines": {
+        "type": float,
+        "nargs": 2,
+        "action": "append",
+        "metavar": ("MIN", "MAX"),
+        "help": "a line, in metres; repeat for more (default: they are looked for)",
+    },
+    "epoch_length": {"type": float, "metavar": "DAYS", "help": "the longest epoch (default: from the dates)"},
+}
 
 
 def add_imaging(parser: ArgumentParser, lists: bool = False) -> None:
@@ -92,8 +94,14 @@ def add_imaging(parser: ArgumentParser, lists: bool = False) -> None:
     group.add_argument("--quiet", action="store_true", help="show no progress bars")
 
 
+def add_changing(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("images that change")
+    for name, option in _CHANGING.items():
+        group.add_argument(f"--{name.replace('_', '-')}", default=SUPPRESS, **option)
+
+
 def read_imaging(args: Namespace) -> dict[str, Any]:
-    given = {name: getattr(args, name) for name in _IMAGING if name in args}
+    given = {name: getattr(args, name) for name in _IMAGING | _CHANGING if name in args}
     return given | {"components": read_components(args.component), "progress": not args.quiet}
 
 

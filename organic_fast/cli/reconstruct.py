@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from .data import add_data, read_data, show_data
-from .options import add_imaging, add_output, add_sparco, read_imaging, read_star
+from .options import add_changing, add_imaging, add_output, add_sparco, read_imaging, read_star
 from .plot import add_view, name_report, read_view
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_data(parser)
     add_sparco(parser)
     add_imaging(parser)
+    add_changing(parser)
     add_output(parser)
     add_view(parser)
 

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from typing import Any
+
 from ..errors import InputError
 from ..files import as_path, refuse_existing
 from .components import add_components, read_components
@@ -33,6 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
     parser.add_argument("--ps", type=float, metavar="MAS", help="pixel size (default: from the image's header)")
     parser.add_argument("--plane", type=int, metavar="N", help="the plane of a cube, counted from 0")
+    planes: dict[str, Any] = {"nargs": "+", "type": float}
+    parser.add_argument("--plane-wavelengths", **planes, metavar="METRES", help="observe a whole cube: each plane's")
+    parser.add_argument("--plane-mjds", **planes, metavar="MJD", help="likewise; with both, wavelengths run fastest")
     parser.add_argument("--name", default="simulated", help="target name to write (default %(default)s)")
     parser.add_argument("--no-smearing", dest="smearing", action="store_false", help="take channels as having no width")
     add_components(parser)
@@ -72,10 +77,13 @@ def run(args: Namespace) -> None:
     if args.files is None:
         refuse_data_options(args, "such options select within --like. For tracks, see --stations and --channels.")
 
-    from ..io.images import read_image
+    from ..io.images import read_cube, read_image
     from ..io.oifits import write_oifits
 
-    image = read_image(args.image, args.plane)
+    shape = [len(axis) for axis in (args.plane_mjds, args.plane_wavelengths) if axis]
+    if shape and args.plane is not None:
+        raise InputError("--plane takes one plane of a cube, so leave out --plane-wavelengths and --plane-mjds.")
+    image = read_cube(args.image, shape) if shape else read_image(args.image, args.plane)
     ps = image.ps if args.ps is None else args.ps
     if ps is None:
         raise InputError(f"The header of {args.image} gives no pixel size. Pass --ps, in mas.")
@@ -85,6 +93,7 @@ def run(args: Namespace) -> None:
 
     options = {name: getattr(args, name) for name in _PASSED_ON}
     options |= {name: dict(getattr(args, name) or ()) for name in ("relative_error", "row_error", "night_error")}
+    options |= {"wavelengths": args.plane_wavelengths, "mjds": args.plane_mjds}
     data = simulate(image.pixels, ps, star, components=read_components(args.component), like=like, **options)
     write_oifits(data, args.out, args.overwrite)
     print(f"{data}\nWrote {args.out}")

@@ -1,7 +1,7 @@
 """FITS images in FITS orientation: north toward the last row, east toward column 0."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,15 +77,32 @@ def read_image(path: PathLike, plane: int | None = None) -> SkyImage:
 
     `plane`, counted from zero, chooses among the total-intensity planes of a cube.
     """
+    file, planes, header = _opened(path)
+    if plane is None and len(planes) > 1:
+        raise InputError(f"{file} holds {len(planes)} images. Choose one with plane= (--plane), counting from 0.")
+    return _oriented(file, planes[check_integer("plane", 0 if plane is None else plane, 0, len(planes) - 1)], header)
+
+
+def read_cube(path: PathLike, shape: Sequence[int]) -> SkyImage:
+    """All the planes, each as `read_image` gives it, along axes of this `shape`."""
+    file, planes, header = _opened(path)
+    if len(planes) != math.prod(shape):
+        raise InputError(f"{file} holds {len(planes)} images, but the dates and wavelengths make {math.prod(shape)}.")
+    images = [_oriented(file, plane, header) for plane in planes]
+    return SkyImage(np.reshape([image.pixels for image in images], (*shape, *images[0].pixels.shape)), images[0].ps)
+
+
+def _opened(path: PathLike) -> tuple[Path, np.ndarray, fits.Header]:
     file, *others = find_files(path)
     if others:
         raise InputError(f"{path} stands for {len(others) + 1} files. Name one image.")
     data, header = _first_image(file)
     mend_centre(data, header)
-    planes = intensity(data, header)
-    if plane is None and len(planes) > 1:
-        raise InputError(f"{file} holds {len(planes)} images. Choose one with plane= (--plane), counting from 0.")
-    pixels = planes[check_integer("plane", 0 if plane is None else plane, 0, len(planes) - 1)].astype(np.float64)
+    return file, intensity(data, header), header
+
+
+def _oriented(file: Path, plane: np.ndarray, header: fits.Header) -> SkyImage:
+    pixels = plane.astype(np.float64)
     if not np.isfinite(pixels).all():
         raise InputError(f"{file} holds NaN or infinite pixels. Set them to zero.")
     with parsing(f"The header of {file}"):

@@ -37,7 +37,8 @@ def _render(name: str, result: Reconstruction, errors: Uncertainties | None, **m
 
 def shown_pictures(result: Reconstruction) -> list[str]:
     """The stems of those of a result's pictures that its report shows."""
-    return ["median_image", *(f"median_image_{STEMS[name]}" for name in result.data.used), "modes", "uv_plane"]
+    fits = (f"median_image_{STEMS[name]}" for name in result.data.used)
+    return ["median_image", *fits, "modes", "planes", "colour", "line0", "planes_spectra", "uv_plane"]
 
 
 def write_report(

@@ -31,6 +31,7 @@ IMAGING = (
 )
 AUTO = "--recipe auto --prior none --ps 0.5 --npix 32 --start blob.fits --support mask.fits --noise quoted --epochs 5"
 OUTPUT = "--out out --overwrite --no-plots"
+CHANGING = "--vary wavelength time --lines 1.64e-6 1.66e-6 --epoch-length 0.6"
 VIEW = "--stretch sqrt --zoom 3 --log-v2"
 
 
@@ -60,6 +61,11 @@ def automatic(folder="out"):
     return result.noise.levels == () and result.image[:6].sum() < 1e-9
 
 
+def changing():
+    planes = of.load("out").planes
+    return len(planes.mjds) == 2 and planes.lines[0][1:-1] == pytest.approx([1.65e-6])
+
+
 def simulated():
     return of.read_oifits("new.fits")
 
@@ -78,6 +84,13 @@ RUNS = {
         automatic() and of.load_bootstrap("out").resample == "noise"
     ),
     f"oimaging {AUTO} --use v2 cp -- in.fits new.fits": lambda _: fits.getval("new.fits", "RGL_NAME", 2) == "none",
+    **{
+        f"{command} spectra.fits {AUTO} --fstar 0 --out out --no-plots {CHANGING}": lambda _: changing()
+        for command in ("reconstruct", "bootstrap --nboot 2")
+    },
+    "simulate cube.fits --fstar 0.5 --out new.fits --plane-wavelengths 1.5e-6 1.8e-6 --plane-mjds 59000": lambda _: (
+        simulated().n_v2 > 0
+    ),
     f"plot saved {VIEW}": lambda _: Path("saved/median_image.png").exists(),
     "measure saved fitted --out table.csv --overwrite": lambda _: "denv" in Path("table.csv").read_text(),
     f"info night.fits {DATA}": lambda printed: "Pixel size" in printed,
@@ -108,6 +121,8 @@ def files(tmp_path, monkeypatch):
     of.write_oifits(of.simulate(np.eye(4), 0.5, stations="A0-G1-J2-K0", name="Star"), "night.fits")
     blob = np.exp(-(np.hypot(*np.indices((16, 16)) - 8) ** 2) / 10)
     of.write_oifits(of.simulate(blob, 0.5, stations="large", hour_angles=[-2, 0, 2]), "small.fits")
+    nights = {"stations": ["large", "medium"], "hour_angles": [0], "channels": [1.6e-6, 1.65e-6, 1.7e-6]}
+    of.write_oifits(of.simulate(blob, 0.5, **nights), "spectra.fits")
     write_image(blob, 0.5, "blob.fits"), write_image(np.ones((16, 16)), 0.5, "mask.fits")
     random_prior(16, (16, 16), (16,)).save("tiny")
     write_image(np.random.default_rng(0).random((2, 8, 8)), 0.5, "cube.fits")

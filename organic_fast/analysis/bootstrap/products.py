@@ -11,11 +11,14 @@ from ...io.results.cube import value_columns
 from ...io.results.header import fit_cards, run_cards
 from ...io.results.tables import table_hdu
 from ...physics.sparco import PARAMETERS
+from ...engine.planes.result import Planes
+from ...io.results.planes import cube_with_axes
+from .changes import Change, of_plane
 from .errors import Uncertainties
 
 PERCENTILES = (2.5, 16.0, 50.0, 84.0, 97.5)
 PRODUCTS = re.compile(
-    r"report\.html|bootstrap_(image|error|noise|significance|contrast|asymmetry|percentiles|cube|maps)\.(fits|png)"
+    r"report\.html|bootstrap_(image|error|noise|significance|contrast|asymmetry|percentiles|cube|maps|planes)\.(fits|png)"
 )
 
 
@@ -55,6 +58,22 @@ def write_maps(errors: Uncertainties, folder: Path) -> None:
                 table_hdu("DRAWS", {"draw": errors.number, "fdata": errors.fdata, **value_columns(errors.values)})
             )
         hdus.writeto(folder / f"bootstrap_{name}.fits")
+    if result.planes and errors.planes is not None:
+        _plane_maps(errors, result.planes, cards).writeto(folder / "bootstrap_planes.fits")
+
+
+def _plane_maps(errors: Uncertainties, planes: Planes, cards: Cards) -> fits.HDUList:
+    """Each plane's error, and how many sigma it differs from the first."""
+    std, sigmas = np.empty((2, *planes.images.shape), np.float32)
+    waves, dates = ([None] if len(axis) == 1 else axis.tolist() for axis in (planes.wavelengths, planes.mjds))
+    first = of_plane(errors, waves[0], dates[0])
+    for epoch, wave in np.ndindex(planes.axes.shape):
+        own = of_plane(errors, waves[wave], dates[epoch])
+        std[epoch, wave], sigmas[epoch, wave] = own.std, Change(first, own).sigmas
+    hdus = cube_with_axes(std, planes, {**cards, "QUANTITY": "total one-sigma error of each pixel of each plane"})
+    change = cube_with_axes(sigmas, planes, {"QUANTITY": "the change from the first plane, in sigma"})[0]
+    hdus.append(fits.ImageHDU(change.data, change.header, name="CHANGE"))
+    return hdus
 
 
 def _error_cards(errors: Uncertainties) -> Cards:

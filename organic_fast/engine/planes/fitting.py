@@ -9,10 +9,10 @@ import numpy as np
 from ...physics.noise import Bars, Noise
 from ..auto.contest import floored_loss
 from ..auto.learning import Learned, change
-from .building import redrawn
+from .building import redrawn, with_moving_layer
 from .descent import descend
 from .evidence import Evidence, Part
-from .layers import SHARED, Stack
+from .layers import MOVING, SHARED, Stack
 from .model import Model, visibilities
 
 log = logging.getLogger("organic_fast")
@@ -21,7 +21,11 @@ _FLOORS, _FLOOR_PASSES = (1.0, 0.3, 0.1), 40
 _LOWER_FLOOR = 0.03
 _ROUNDS, _PASSES = 4, 130
 _REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
+_SLIGHT = 0.2  # of the usual amplitudes
 _TIE_NEEDED = 1.0  # log evidence
+# The log evidence below which the source is taken as grey and still. It is high because the best of several rivals and
+# ties is judged, by a linear model.
+CHANGE_NEEDED = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,35 @@ class Fitted:
     learned: Learned
     evidence: float
     gain: float  # what changing adds to the logarithm of the evidence
+
+
+def rivals_of(model: Model, parts: Sequence[Part], stacks: Sequence[Stack]) -> list[Fitted]:
+    """Best first. If the last of the stacks changes in time, it is also tried as a steady layer and a moving one."""
+    rivals = [annealed(model, parts, stack) for stack in stacks]
+    if len(model.axes.mjds) > 1 and rivals[-1].gain > CHANGE_NEEDED:
+        rivals.append(annealed(model, parts, with_moving_layer(model, rivals[-1].stack), first=1))
+    return sorted(rivals, key=lambda each: -each.evidence)
+
+
+def finalist(model: Model, parts: Sequence[Part], rivals: Sequence[Fitted]) -> Fitted:
+    """The linear model cannot see how far a small thing has moved. Where it finds little, the other kind decides."""
+    best = settled(model, parts, rivals[0])
+    if best.gain < CHANGE_NEEDED and best.stack.layers[-1].kind == MOVING:
+        return settled(model, parts, next(each for each in rivals if each.stack.layers[-1].kind != MOVING))
+    return best
+
+
+def unchanging(model: Model, parts: Sequence[Part], first: Stack) -> Fitted:
+    """The grey solution of a first stack, with its own errors."""
+    stack, learn_noise = first.with_ties([x if x.name == SHARED else None for x in first.ties]), model.problem.settings.learn_noise
+    bars = Evidence(parts, stack, Bars.quoted(model.problem.data), learn_noise).learned.bars
+    return _judged(Evidence(parts, fitted(model, stack, bars, _FLOOR_PASSES), bars, learn_noise), False)
+
+
+def from_still(model: Model, parts: Sequence[Part], first: Stack, still: Fitted) -> Fitted:
+    """With only such changes as the still image's errors leave room for."""
+    slight = [x if x.name == SHARED else x.with_amplitude(x.amplitude * _SLIGHT) for x in first.ties]
+    return _improved(model, parts, fitted(model, first.with_ties(slight), still.learned.bars, _PASSES), still.learned.bars)
 
 
 def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0) -> Stack:
@@ -48,12 +81,16 @@ def annealed(model: Model, parts: Sequence[Part], stack: Stack, first: int = 0) 
 
 
 def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
-    """The errors, the amplitudes and the images, each improved in turn."""
-    data, settings, now = model.problem.data, model.problem.settings, start
-    bars = Bars.quoted(data).softened(data, _LOWER_FLOOR)
+    bars = Bars.quoted(data := model.problem.data).softened(data, _LOWER_FLOOR)
     stack = fitted(model, start.stack, bars, _FLOOR_PASSES, _LOWER_FLOOR)
-    if not settings.learn_noise:
+    if not model.problem.settings.learn_noise:
         stack = fitted(model, stack, bars := Bars.quoted(data), _PASSES)
+    return _improved(model, parts, stack, bars)
+
+
+def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars) -> Fitted:
+    """The errors, the amplitudes and the images, each in turn."""
+    settings = model.problem.settings
     for number in range(_ROUNDS):
         evidence = Evidence(parts, stack, bars, settings.learn_noise)
         now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars

@@ -20,20 +20,16 @@ from ..result import GIVEN, KEPT, Choice, Fit, Reconstruction, Restarts
 from ..runner import progress_bar
 from ..scoring import fit_of
 from ..settings import Settings
-from .building import first_stack, with_moving_layer
 from .choices import choices
 from .drawing import chi2_of, choose_frame, drawn, observables
 from .evidence import parts_of
-from .fitting import Fitted, annealed, settled
-from .layers import MOVING, Stack
+from .fitting import CHANGE_NEEDED, Fitted, finalist, from_still, rivals_of, unchanging
+from .layers import Stack
 from .model import Model
 from .result import Planes
-from .starts import carried, common_frame, grey_results
-from .variation import TIME
+from .starts import common_frame, first_stacks, grey_results
 
-# The log evidence below which the source is taken as grey and still. It is high because the best of several rivals and
-# ties is judged, by a linear model.
-_CHANGE_NEEDED = 20.0
+_CONTENDING = 150.0  # how far below the best a rival's log evidence may be under floors, and it still go on
 
 
 def model_of(settings: Settings, frame: Frame) -> Model:
@@ -51,29 +47,26 @@ def reconstruction(settings: Settings) -> Reconstruction:
     assert variation is not None
     greys = grey_results(settings)
     model = model_of(settings, common_frame(settings, greys))
-    parts, rivals = parts_of(model, variation), list[tuple[Reconstruction, Fitted]]()
+    parts, firsts = parts_of(model, variation), [first_stacks(model.problem, grey) for grey in greys]
+    if not firsts[0][0].varies:
+        return _still(settings, greys[0], 0.0)
     with progress_bar("planes", len(greys) + 1, settings.progress, "stages") as bar:
-        for grey in greys:
-            solution, wave = carried(model.problem, grey), float(np.exp(np.log(grey.data.sampling.wave).mean()))
-            stacks = [first_stack(model.problem, variation, solution, wave)]
-            if not stacks[0].varies:
-                return _still(settings, grey, 0.0)
-            if TIME in variation.along and len(solution.knots):  # which may be the traces of something that moved
-                stacks.append(first_stack(model.problem, variation, replace(solution, knots=solution.knots[:0]), wave))
-            own = [annealed(model, parts, stack) for stack in stacks]
-            if TIME in variation.along and own[-1].gain > _CHANGE_NEEDED:
-                own.append(annealed(model, parts, with_moving_layer(model, own[-1].stack), first=1))
-            rivals += [(grey, each) for each in own]
+        rivals = []
+        for stacks in firsts:
+            rivals.append(rivals_of(model, parts, stacks))
             bar.update()
-        rivals.sort(key=lambda pair: -pair[1].evidence)
-        grey, best = rivals[0][0], settled(model, parts, rivals[0][1])
-        # The linear model cannot see how far a small thing has moved, so it may underrate that. The other kind decides.
-        if best.gain < _CHANGE_NEEDED and best.stack.layers[-1].kind == MOVING:
-            grey, plain = next(pair for pair in rivals if pair[1].stack.layers[-1].kind != MOVING)
-            best = settled(model, parts, plain)
-    if not variation.lines and best.gain < _CHANGE_NEEDED:
+        lead = max(own[0].evidence for own in rivals)
+        finalists = {n: finalist(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING}
+        number, best = max(finalists.items(), key=lambda pair: pair[1].evidence)
+        if not variation.lines and best.gain > CHANGE_NEEDED:
+            # Errors of calibration can explain what a change does, so the still image gets errors of its own.
+            still = unchanging(model, parts, firsts[0][0])
+            if best.evidence < still.evidence + CHANGE_NEEDED:
+                number, best = 0, from_still(model, parts, firsts[0][0], still)
+            best = replace(best, gain=min(best.gain, best.evidence - still.evidence))
+    if not variation.lines and best.gain <= CHANGE_NEEDED:
         return _still(settings, greys[0], best.gain)
-    return _changing(model, grey, best, grey is greys[0])
+    return _changing(model, greys[number], best, number == 0)
 
 
 def _planes(settings: Settings, light: np.ndarray, ps: float, scene: Scene, stack: Stack | None) -> Planes:

@@ -13,10 +13,11 @@ from ...physics.selecting import with_points
 from ..auto.drawing import with_components
 from ..auto.problem import Problem
 from ..auto.reconstruction import reconstruction
-from ..auto.solution import Solution
 from ..result import Reconstruction
 from ..settings import Settings
-from .variation import WAVELENGTH, continuum_of
+from .building import first_stack
+from .layers import Stack
+from .variation import TIME, WAVELENGTH, continuum_of
 
 _FEWEST_POINTS = 200  # for a band or an epoch to be imaged alone
 _POOR_FIT = 2.0  # reduced chi2
@@ -67,15 +68,18 @@ def common_frame(settings: Settings, results: list[Reconstruction]) -> Frame:
     return Frame(min(16 * math.ceil(width / ps / 16 - 1e-6), _MOST_NPIX), ps)
 
 
-def carried(problem: Problem, result: Reconstruction) -> Solution:
-    """A grey result's best solution on the problem's frame. Knots that its pixels could not hold stay components."""
-    assert result.ensemble is not None
-    solution, frame = result.ensemble.members[0].solution, result.ensemble.frame
-    if result.ensemble.knots_apart:
-        solution = with_components(solution, np.ones(len(solution.knots), bool))
-    old = Problem(replace(problem.settings, data=result.data), result.data, frame, problem.bodies)
-    return (
-        problem.carried(solution, old, (0, 0))
-        if old.field.waves != problem.field.waves or frame != problem.frame
-        else solution
-    )
+def first_stacks(problem: Problem, grey: Reconstruction) -> list[Stack]:
+    """From a grey result's best solution, and in time also without its knots, which may be traces of what moved."""
+    variation = problem.settings.vary
+    assert grey.ensemble is not None and variation is not None
+    solution, frame = grey.ensemble.members[0].solution, grey.ensemble.frame
+    if frame != problem.frame or grey.data.resolution != problem.resolution:
+        old = Problem(replace(problem.settings, data=grey.data), grey.data, frame, problem.bodies)
+        solution = problem.carried(solution, old, (0, 0))
+    solutions = [solution]
+    if grey.ensemble.knots_apart:  # since the user's pixels cannot hold them
+        solutions = [with_components(solution, np.ones(len(solution.knots), bool))]
+    if TIME in variation.along and len(solution.knots):
+        solutions.append(replace(solution, knots=solution.knots[:0]))
+    wave = float(np.exp(np.log(grey.data.sampling.wave).mean()))
+    return [first_stack(problem, variation, each, wave) for each in solutions]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from astropy.io import fits
 
+from ...engine.planes.result import Planes
 from ...engine.result import Reconstruction
 from ...physics.units import Array
 from ..images import Cards, image_hdu
@@ -20,8 +21,7 @@ def plane_files(result: Reconstruction) -> Iterator[tuple[str, fits.HDUList]]:
     if (planes := result.planes) is None:
         return
     cards, ps = {**fit_cards(result.fit), **run_cards(result, result.fit.scene)}, result.ps
-    axes = {name: x for name, x in (("WAVE", planes.wavelengths), ("TIME", planes.mjds)) if len(x) > 1}
-    hdus = _cube(planes.images, ps, {**cards, "QUANTITY": "the planes, each summing to 1"}, axes)
+    hdus = cube_with_axes(planes.images, planes, {**cards, "QUANTITY": "the planes, each summing to 1"})
     mjd, wave = np.meshgrid(planes.mjds, planes.wavelengths, indexing="ij")
     columns = {"mjd": mjd, "wavelength": wave, "flux": planes.flux, "gain": planes.gains}
     hdus.append(table_hdu("PLANES", {name: column.ravel() for name, column in columns.items()}))
@@ -39,6 +39,12 @@ def plane_files(result: Reconstruction) -> Iterator[tuple[str, fits.HDUList]]:
         hdus.append(image_hdu(line.flux, ps, {"BUNIT": "pixel-1"}, name="FLUX"))
         hdus.append(image_hdu(line.velocity, ps, {"BUNIT": "km/s"}, name="VELOCITY"))
         yield f"line{number}", hdus
+
+
+def cube_with_axes(images: np.ndarray, planes: Planes, cards: Cards) -> fits.HDUList:
+    """For an array like `planes.images`. An axis that does not vary is left out."""
+    axes = {name: x for name, x in (("WAVE", planes.wavelengths), ("TIME", planes.mjds)) if len(x) > 1}
+    return _cube(images, planes.ps, cards, axes)
 
 
 def _cube(images: np.ndarray, ps: float, cards: Cards, axes: dict[str, Array]) -> fits.HDUList:
