@@ -14,6 +14,7 @@ H = np.linspace(1.5e-6, 1.8e-6, 4)
 EAST, NORTH = np.meshgrid(*sky_offsets(NPIX, PS))
 REST, SPEEDS = 2.166e-6, np.linspace(-460, 460, 24)
 CHANNELS = (REST * (1 + SPEEDS / 299_792.458)).astype(np.float32).astype(float)
+LINE_STAR = replace(STAR, wave0=CHANNELS[0])
 
 
 def spot(east, north, sigma):
@@ -38,8 +39,8 @@ def nights(mjds, channels=H, hours=(-2.5, 0, 2.5)):
     return of.Observations(v2, cp, one.provenance)
 
 
-def observed(cube, like, **more):
-    return of.simulate(cube, PS, STAR, like=like, v2_error=0.006, cp_error=0.7, keep_bars=True, **more)
+def observed(cube, like, star=STAR, **more):
+    return of.simulate(cube, PS, star, like=like, v2_error=0.006, cp_error=0.7, keep_bars=True, **more)
 
 
 def rotating(strength=0.8):
@@ -49,4 +50,6 @@ def rotating(strength=0.8):
     phases = replace(like.v2, error=np.full(count, 0.01), order=np.ones(count, np.int16))
     flux = replace(rows, uv=0 * rows.uv, error=np.full(len(rows), 0.005), order=0 * rows.order)
     gas = [strength * np.exp(-0.5 * (v / 55) ** 2) * spot(np.clip(v / 40, -2, 2), 0, 0.8) for v in SPEEDS]
-    return observed(spot(0, 0, 2.5) + np.array(gas), replace(like, visphi=phases, flux=flux), wavelengths=CHANNELS)
+    return observed(
+        spot(0, 0, 2.5) + np.array(gas), replace(like, visphi=phases, flux=flux), LINE_STAR, wavelengths=CHANNELS
+    )

@@ -16,6 +16,7 @@ _RESOLUTION, _FEWEST_CHANNELS = 300, 12  # that an instrument needs, to show a l
 _SMOOTH = 0.03  # in the logarithm of wavelength: the distance between the knots of a continuum
 _DETECTION, _WING = 7.0, 2.5  # sigma of the channels in a line's core, and of its last
 _CORE, _AMPLITUDES_CORE = 2, 4  # channels. Bad pixels and the air's lines leave narrow spikes in amplitudes.
+_NEARBY = 61  # channels
 _MOST_ROWS, _ROUNDS = 300, 4
 _WILD_SHARE = 0.05  # of the rows, which are ignored in each channel as they may hold a bad pixel
 
@@ -99,6 +100,8 @@ def _departures(wave: Array, value: Array, error: Array, is_spectrum: bool) -> t
         low, middle = np.percentile(power[seen.any(axis=0)], [16, 50])
         sigmas = (power - middle) / max(middle - low, 1.48 * middle * is_spectrum, 1)
         trust = np.maximum(1 + sigmas, 1) ** -4.0
+    # Among the air's many narrow lines, a line has to stand out further.
+    sigmas /= np.maximum(ndimage.median_filter(abs(np.diff(sigmas, append=sigmas[-1])), _NEARBY) / 1.5, 1)
     return sigmas, residual.sum(axis=0)
 
 

@@ -62,7 +62,9 @@ def sheet(result: Reconstruction, view: View = USUAL) -> Figure:
     planes = _planes(result)
     epochs, count = planes.axes.shape
     both = min(epochs, count) > 1
-    shown = _spaced(epochs, _COLUMNS if both else _MOST_TILES), _spaced(count, _COLUMNS if both else _MOST_TILES)
+    most, of_lines = _COLUMNS if both else _MOST_TILES, np.isin(planes.wavelengths, np.concatenate([[], *planes.lines]))
+    waves = np.flatnonzero(~(of_lines & planes.has_colour))  # a wide band's lines would crowd its continuum out
+    shown = _spaced(epochs, most), waves[_spaced(len(waves), most)]
     tiles = [(epoch, wave) for epoch in shown[0] for wave in shown[1]]
     columns = len(shown[1]) if both else -(-len(tiles) // -(-len(tiles) // _COLUMNS))
     rows, light = -(-len(tiles) // columns), planes.images * planes.gains[..., None, None].astype(np.float32)
@@ -75,7 +77,9 @@ def sheet(result: Reconstruction, view: View = USUAL) -> Figure:
         labels = [_date(planes, epoch)] if epochs > 1 else []
         caption(
             axes,
-            ", ".join(labels + [f"{1e6 * planes.wavelengths[wave]:.{5 if planes.lines else 3}g} µm"] * (count > 1)),
+            ", ".join(
+                labels + [f"{1e6 * planes.wavelengths[wave]:.{3 if planes.has_colour else 5}g} µm"] * (count > 1)
+            ),
         )
         if column or row < rows - 1:
             axes.set(xticks=[], yticks=[], xlabel="", ylabel="")

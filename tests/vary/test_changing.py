@@ -7,7 +7,7 @@ import pytest
 import torch
 from astropy.io import fits
 from astropy.wcs import WCS
-from changing_cases import PS, QUICK, REST, STAR, H, centroid, nights, observed, rotating, spot
+from changing_cases import LINE_STAR, PS, QUICK, REST, STAR, H, centroid, nights, observed, rotating, spot
 from PIL import Image
 
 import organic_fast as of
@@ -52,7 +52,7 @@ def coloured():
 
 @pytest.fixture(scope="module")
 def spinning():
-    return of.reconstruct(rotating(), STAR, vary="wavelength", **QUICK)
+    return of.reconstruct(rotating(), LINE_STAR, vary="wavelength", **QUICK)
 
 
 def test_each_epoch_is_recovered(moved):
@@ -96,7 +96,9 @@ def test_colour_and_each_planes_flux_are_recovered(coloured):
     for wave, truth in zip(WAVES[[0, -1]], COOLING[[0, -1]], strict=True):  # which differ by 40%
         assert misplaced(coloured, truth, wavelength=wave) < 0.07
     gains = COOLING.sum(axis=(1, 2))
-    assert coloured.planes.gains[0, [0, -1]] == pytest.approx(gains[[0, -1]] / np.interp(1.65e-6, WAVES, gains), rel=0.05)
+    assert coloured.planes.gains[0, [0, -1]] == pytest.approx(
+        gains[[0, -1]] / np.interp(1.65e-6, WAVES, gains), rel=0.05
+    )
     index, kelvin, clump, middle = coloured.planes.colour(), coloured.planes.temperature(), (19, 8), (16, 15)
     assert index[clump] > index[middle] + 3 and 800 < kelvin[clump] < 1500
     with pytest.raises(of.InputError, match="does not reach"):
@@ -123,7 +125,7 @@ def test_the_velocity_map_turns_the_right_way(spinning, tmp_path):
     line = spinning.planes.line(rest=REST)
     assert spinning.fdata < 1.3 and spinning.planes.line().rest == pytest.approx(REST, rel=3e-5)
     assert line.velocity[16, 12] > 40 and line.velocity[16, 18] < -40  # east is to the left
-    assert line.channels.sum(axis=(1, 2)).max() == pytest.approx(0.6 * 0.8 * 0.936 / 1.75, rel=0.1)
+    assert line.channels.sum(axis=(1, 2)).max() == pytest.approx(0.6 * 0.8 * 0.936, rel=0.1)
     spinning.save(tmp_path)
     assert {"line0.fits", "line0.png", "planes.png", "planes_spectra.png"} <= {x.name for x in tmp_path.iterdir()}
 
@@ -156,14 +158,16 @@ def everything(backend="auto", **options):
 
 @torch.no_grad()
 def test_the_linear_model_has_the_true_slopes():
-    model, stack, bars = everything("reference", precision="fp64")
+    model, stack, bars = everything("reference", precision="fp64", use_low_cp_approx=True)
     linear, before = StackLinear(model, stack, bars), residuals(model, stack)
     for number, tie in enumerate(stack.ties):
         block = next(block for block in linear.parts if block.tie == number)
         size = len(block.turn.T) if block.turn is not None else tie.values.shape[1]
         moves = [torch.zeros(1, *each.values.shape, dtype=torch.float64) for each in stack.ties]
         moves[number][:, block.row] = block.values(1e-4 * torch.eye(size, dtype=torch.float64)[:1])
-        moved = stack.with_ties([replace(x, values=x.values + m[0].numpy()) for x, m in zip(stack.ties, moves, strict=True)])
+        moved = stack.with_ties(
+            [replace(x, values=x.values + m[0].numpy()) for x, m in zip(stack.ties, moves, strict=True)]
+        )
         true, predicted = residuals(model, moved) - before, (linear.columns @ linear.parameters(moves)[0]).numpy()
         # A cell stands for its pixels, and the faintest have none.
         tolerance = 0.01 if block.turn is None else 0.25

@@ -12,18 +12,19 @@ import organic_fast as of
 from organic_fast.backends.cpu import kernels
 from organic_fast.physics.units import MAS
 
-STAR = of.SPARCO(fstar=0.3, udstar=0, denv=1, wave0=1.5e-6)
-AXES = {"wavelengths": [1.5e-6, 1.8e-6], "mjds": [59000, 59010]}
+BLUE, RED = np.float32([1.5e-6, 1.8e-6]).tolist()  # as the channels are rounded
+STAR = of.SPARCO(fstar=0.3, udstar=0, denv=1, wave0=BLUE)
+AXES = {"wavelengths": [BLUE, RED], "mjds": [59000, 59010]}
 CUBE = np.array([[spot(2, 0, 1), 3 * spot(0, 3, 2)], [2 * spot(-2, 1, 1), spot(1, -3, 1.5)]])
 LIKE = nights([59001, 59008], hours=[1])
 
 
 def direct(uv, wave, mjd):
     """The light of each point, added up by hand."""
-    red = (np.log(wave / 1.5e-6) / np.log(1.2))[:, None, None]
+    red = (np.log(wave / BLUE) / np.log(RED / BLUE))[:, None, None]
     pair = CUBE[(mjd > 59005).astype(int)] / CUBE[:, 0].sum(axis=(1, 2)).mean()
-    image = (pair[:, 0] * (1 - red) + pair[:, 1] * red) * 0.7 * (wave[:, None, None] / 1.5e-6)
-    star = 0.3 * (wave / 1.5e-6) ** -4
+    image = (pair[:, 0] * (1 - red) + pair[:, 1] * red) * 0.7 * (wave[:, None, None] / BLUE)
+    star = 0.3 * (wave / BLUE) ** -4
     fringes = np.exp(-2j * np.pi * MAS * (uv[:, 0, None, None] * EAST + uv[:, 1, None, None] * NORTH))
     return ((image * fringes).sum(axis=(1, 2)) + star) / (image.sum(axis=(1, 2)) + star)
 

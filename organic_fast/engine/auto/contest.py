@@ -53,12 +53,16 @@ def annealed(
     for level in levels:
         soft = bars.softened(problem.data, level)
         if misses is not None:
-            typical = max(1, 1.5 * np.median(misses / soft.own))
-            soft = replace(soft, own=np.where(misses > _WILD * typical * soft.own, misses, soft.own))
+            soft = sifted(soft, misses)
         solutions = fitted(problem, solutions, soft, LEVEL_PASSES, level)
         if sift:
             misses = np.min([abs(problem.residuals_of(each).numpy()) for each in solutions], axis=0)
     return list(solutions), soft
+
+
+def sifted(bars: Bars, misses: Array) -> Bars:
+    typical = max(1, 1.5 * np.median(misses / bars.own))
+    return replace(bars, own=np.where(misses > _WILD * typical * bars.own, misses, bars.own))
 
 
 def entry(posterior: Posterior, final: bool) -> Entry:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...physics.noise import Bars, Noise
-from ..auto.contest import floored_loss
+from ..auto.contest import floored_loss, sifted
 from ..auto.learning import Learned, change
 from .building import redrawn, with_moving_layer
 from .descent import descend
 from .evidence import Evidence, Part
 from .layers import MOVING, SHARED, Stack
-from .model import Model, visibilities
+from .model import Model, residuals, visibilities
 
 log = logging.getLogger("organic_fast")
 
@@ -54,15 +54,22 @@ def finalist(model: Model, parts: Sequence[Part], rivals: Sequence[Fitted]) -> F
 
 def unchanging(model: Model, parts: Sequence[Part], first: Stack) -> Fitted:
     """The grey solution of a first stack, with its own errors."""
-    stack, learn_noise = first.with_ties([x if x.name == SHARED else None for x in first.ties]), model.problem.settings.learn_noise
+    stack, learn_noise = (
+        first.with_ties([x if x.name == SHARED else None for x in first.ties]),
+        model.problem.settings.learn_noise,
+    )
     bars = Evidence(parts, stack, Bars.quoted(model.problem.data), learn_noise).learned.bars
     return _judged(Evidence(parts, fitted(model, stack, bars, _FLOOR_PASSES), bars, learn_noise), False)
 
 
 def from_still(model: Model, parts: Sequence[Part], first: Stack, still: Fitted) -> Fitted:
-    """With only such changes as the still image's errors leave room for."""
-    slight = [x if x.name == SHARED else x.with_amplitude(x.amplitude * _SLIGHT) for x in first.ties]
-    return _improved(model, parts, fitted(model, first.with_ties(slight), still.learned.bars, _PASSES), still.learned.bars)
+    """Under the still image's errors, so with only the changes that its calibration leaves over."""
+    slight, bars = (
+        [x if x.name == SHARED else x.with_amplitude(x.amplitude * _SLIGHT) for x in first.ties],
+        still.learned.bars,
+    )
+    found = _improved(model, parts, fitted(model, first.with_ties(slight), bars, _PASSES), bars, False)
+    return replace(found, learned=still.learned)
 
 
 def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0) -> Stack:
@@ -73,26 +80,31 @@ def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0
 
 
 def annealed(model: Model, parts: Sequence[Part], stack: Stack, first: int = 0) -> Fitted:
-    """Under the quoted errors with floors, from the `first` of them. The last is the same for every rival."""
-    data = model.problem.data
+    """Under falling floors, from the `first` of them."""
     for level in _FLOORS[first:]:
-        stack = fitted(model, stack, soft := Bars.quoted(data).softened(data, level), _FLOOR_PASSES, level)
-    return _judged(Evidence(parts, stack, soft, False), False)
+        stack = fitted(model, stack, _softened(model, stack, level), _FLOOR_PASSES, level)
+    return _judged(Evidence(parts, stack, _softened(model, stack, _FLOORS[-1]), False), False)
+
+
+def _softened(model: Model, stack: Stack, level: float) -> Bars:
+    """The quoted errors with floors. Points that the stack misses widely are set aside, before they can bend it."""
+    data = model.problem.data
+    return sifted(Bars.quoted(data).softened(data, level), abs(residuals(model, stack)))
 
 
 def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
-    bars = Bars.quoted(data := model.problem.data).softened(data, _LOWER_FLOOR)
+    bars, learn_noise = _softened(model, start.stack, _LOWER_FLOOR), model.problem.settings.learn_noise
     stack = fitted(model, start.stack, bars, _FLOOR_PASSES, _LOWER_FLOOR)
-    if not model.problem.settings.learn_noise:
-        stack = fitted(model, stack, bars := Bars.quoted(data), _PASSES)
-    return _improved(model, parts, stack, bars)
+    if not learn_noise:
+        stack = fitted(model, stack, bars := Bars.quoted(model.problem.data), _PASSES)
+    return _improved(model, parts, stack, bars, learn_noise)
 
 
-def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars) -> Fitted:
+def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, learn_noise: bool) -> Fitted:
     """The errors, the amplitudes and the images, each in turn."""
     settings = model.problem.settings
     for number in range(_ROUNDS):
-        evidence = Evidence(parts, stack, bars, settings.learn_noise)
+        evidence = Evidence(parts, stack, bars, learn_noise)
         now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars
         strong = [scale for scale, tie in zip(evidence.scales, stack.ties, strict=False) if tie.values.size > 100]
         last = number > 0 and max(change(before, bars), *abs(np.log(strong))) < _REFIT

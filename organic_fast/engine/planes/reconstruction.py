@@ -56,14 +56,17 @@ def reconstruction(settings: Settings) -> Reconstruction:
             rivals.append(rivals_of(model, parts, stacks))
             bar.update()
         lead = max(own[0].evidence for own in rivals)
-        finalists = {n: finalist(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING}
+        finalists = {
+            n: finalist(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING
+        }
         number, best = max(finalists.items(), key=lambda pair: pair[1].evidence)
         if not variation.lines and best.gain > CHANGE_NEEDED:
             # Errors of calibration can explain what a change does, so the still image gets errors of its own.
             still = unchanging(model, parts, firsts[0][0])
             if best.evidence < still.evidence + CHANGE_NEEDED:
                 number, best = 0, from_still(model, parts, firsts[0][0], still)
-            best = replace(best, gain=min(best.gain, best.evidence - still.evidence))
+            else:
+                best = replace(best, gain=min(best.gain, best.evidence - still.evidence))
     if not variation.lines and best.gain <= CHANGE_NEEDED:
         return _still(settings, greys[0], best.gain)
     return _changing(model, greys[number], best, number == 0)

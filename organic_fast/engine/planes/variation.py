@@ -101,7 +101,8 @@ def _line_planes(data: Observations, ranges: Bounds) -> tuple[Array, ...]:
         own, every = np.unique(wave[row & inside]), np.unique(wave[row])
         if len(own) > _MOST_LINE_PLANES:
             own = np.linspace(own[0], own[-1], _MOST_LINE_PLANES)
-        step = np.diff(own if len(own) > 1 else every).min(initial=0.01 * own[0])
+        nearest = np.sort(abs(every - own[0]))[1:2]
+        step = np.diff(own).min() if len(own) > 1 else nearest.min(initial=_STEP * own[0])
         found.append(np.concatenate([[own[0] - step], own, [own[-1] + step]]))
     for number in range(len(found) - 1, 0, -1):  # lines that touch are one
         if found[number][0] < found[number - 1][-1]:
