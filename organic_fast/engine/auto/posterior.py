@@ -15,6 +15,8 @@ from torch import Tensor
 
 from ... import rng
 from ...physics.frame import Frame
+from ...physics.noise import Bars
+from ...physics.observations import Observations
 from ...physics.scene import Scene
 from ...physics.units import Array
 from ..result import Reconstruction
@@ -24,7 +26,7 @@ from .delivery import Canvas, Overlay
 from .descent import Centres, descend
 from .ensemble import Member
 from .generators import bodies
-from .laplace import Linear, Posterior
+from .laplace import Linear, Posterior, Weights
 from .problem import Problem
 from .solution import Solution
 
@@ -36,6 +38,12 @@ _ASTRAY = 1.5, 50.0  # a draw whose chi2 is past this many times its solution's,
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
+def is_astray(residuals: Tensor, usual: Tensor, bars: Bars, data: Observations) -> bool:
+    """Whether a draw has not converged, by its residuals and those of its solution."""
+    weights, offset = Weights(bars, torch.from_numpy(data.blocks)), torch.from_numpy(bars.offset)
+    return not weights.chi2(residuals + offset) < _ASTRAY[0] * max(weights.chi2(usual + offset), len(data)) + _ASTRAY[1]
+
+
 class _Start:
     """The linear model's answer to a draw, from which the true one is a short way off."""
 
@@ -44,11 +52,6 @@ class _Start:
         self.at_cells = (problem.field.at(problem.frame, *self.linear.places) * solution.amplitude).float()
         covariance = (self.at_cells @ self.at_cells.T).double()
         self.root = torch.linalg.cholesky(covariance + 1e-3 * solution.amplitude**2 * torch.eye(len(covariance)))
-
-    def is_astray(self, residuals: Tensor) -> bool:
-        offset = torch.from_numpy(self.posterior.bars.offset)
-        chi2, usual = (self.posterior.weights.chi2(each + offset) for each in (residuals, self.linear.residuals))
-        return not chi2 < _ASTRAY[0] * max(usual, len(residuals)) + _ASTRAY[1]
 
     def __call__(self, noise: Tensor, waves: Tensor, latents: Tensor) -> list[Solution]:
         """For (draws, points) changes of the data, and (draws, ...) means of the prior."""
@@ -113,7 +116,11 @@ class Sampler:
         solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, Centres(waves, latents))
         residuals = [problem.residuals_of(each) for each in solutions]
         # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
-        if rows := [row for row, origin in enumerate(origins) if counts is None and origin.is_astray(residuals[row])]:
+        astray = (
+            is_astray(own, x.linear.residuals, self.ensemble.bars, problem.data)
+            for own, x in zip(residuals, origins, strict=True)
+        )
+        if counts is None and (rows := np.flatnonzero(list(astray)).tolist()):
             centres = Centres(waves[rows], [latents[row] for row in rows])
             again = descend(problem, [origins[row].solution for row in rows], loss[rows], 3 * _PASSES, centres)
             for row, solution in zip(rows, again, strict=True):

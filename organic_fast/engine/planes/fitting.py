@@ -22,7 +22,7 @@ _LOWER_FLOOR = 0.03
 _ROUNDS, _PASSES = 4, 130
 _REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
 _SLIGHT = 0.2  # of the usual amplitudes
-_TIE_NEEDED = 1.0  # log evidence
+_TIE_NEEDED = 2.0  # log evidence
 # The log evidence below which the source is taken as grey and still. It is high because the best of several rivals and
 # ties is judged, by a linear model.
 CHANGE_NEEDED = 20.0

@@ -11,7 +11,7 @@ from ... import rng
 from ...physics.noise import Bars
 from ...physics.scene import Scene
 from ..auto.laplace import Posterior
-from ..auto.posterior import WIDER
+from ..auto.posterior import WIDER, is_astray
 from ..result import Reconstruction
 from ..settings import Settings
 from .descent import descend
@@ -22,9 +22,8 @@ from .linear import StackLinear
 from .model import residuals
 from .reconstruction import model_of
 
-_PASSES = 100
+_PASSES = 90
 _FIRST_STREAM = 8  # of the ties' random numbers
-_SHARE = 1.0
 
 
 class _Start:
@@ -46,7 +45,7 @@ class _Start:
                 moves[block.tie][:, block.row] += block.values(mend)
         pairs = list(zip(self.stack.ties, moves, strict=True))
         return [
-            self.stack.with_ties([replace(tie, values=tie.values + _SHARE * x[run].numpy()) for tie, x in pairs])
+            self.stack.with_ties([replace(tie, values=tie.values + x[run].numpy()) for tie, x in pairs])
             for run in range(len(noise))
         ]
 
@@ -87,4 +86,11 @@ class PlaneSampler:
             rng.normal(rng.derive(keys, stream), tie.values.size).view(-1, *tie.values.shape) * is_free
             for stream, tie in enumerate(self.stack.ties, _FIRST_STREAM)
         ]
-        return descend(self.model, start(noise, centres), loss, _PASSES, centres)
+        stacks = descend(self.model, start(noise, centres), loss, _PASSES, centres)
+        # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
+        usual = torch.from_numpy(residuals(self.model, self.stack))
+        for row, stack in enumerate(stacks if counts is None else ()):
+            if is_astray(torch.from_numpy(residuals(self.model, stack)), usual, self.ensemble.bars, problem.data):
+                own = [centre[row : row + 1] for centre in centres]
+                (stacks[row],) = descend(self.model, [start.stack], loss[row], 3 * _PASSES, own)
+        return stacks
