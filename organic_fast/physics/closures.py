@@ -9,6 +9,7 @@ from .units import Array, Indices
 
 _LEAST_SPARE = 30  # triangles beyond the independent ones, for the test to mean anything
 _SIGNIFICANT = 0.6  # the share of independent noise below which the dependence is taken as real
+_PROBES = 4
 _WILD = 4.0  # typical residuals
 
 
@@ -32,9 +33,16 @@ def redundancy(data: Observations, points: Indices, residuals: Array) -> float:
     def unexplained(values: Array) -> float:
         return float(lsqr(sums, values, atol=1e-4, btol=1e-4, iter_lim=300)[3] ** 2 / (values**2).sum())
 
-    spare = unexplained(np.random.default_rng(0).normal(size=len(points)))  # as independent noise would leave
+    # As independent noise would leave.
+    spare = float(
+        np.mean([unexplained(probe) for probe in np.random.default_rng(0).normal(size=(_PROBES, len(points)))])
+    )
     limit = _WILD * np.median(abs(residuals))
     if spare * len(points) < _LEAST_SPARE or not limit:
         return 1.0
     own = unexplained(residuals.clip(-limit, limit)) / spare
-    return round(own + (1 - own) / (1 - spare), 2) if own < _SIGNIFICANT else 1.0
+    return (
+        round(own + (1 - own) / (1 - spare), 2)
+        if own < min(_SIGNIFICANT, 1 - 4 * (2 / spare / len(points)) ** 0.5)
+        else 1.0
+    )

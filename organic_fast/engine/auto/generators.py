@@ -22,7 +22,10 @@ from .solution import Solution
 _AMPLITUDE = 0.25  # of the field, to begin with: so little that the latent values do the work
 _PIXELS = 0.1, 0.95  # the range of a generator's pixel size, in lambda / 2B
 _SAMPLES = 16  # images from which a prior's typical size is measured
-_FLOORS = 0.15
+_FLOORS = 0.3
+# The search is brief where a formula already needs no stronger field than this. It is long for a generator with so few
+# latent values that each moves the whole pattern, since most starts then end in a local minimum.
+_WELL_OUTLINED, _FEW_LATENTS = 0.7, 12
 _NEAR = 1.4  # the factor within which a user's pixel size also serves a generator
 _CHEQUER = 0.025  # the most of a pixel's square root that is taken for a chequer, and not for an edge
 _FADE = 0.1  # of a generator's field, over which its images fade out at each edge
@@ -79,11 +82,16 @@ def proposals(problem: Problem, like: Solution, bars: Bars, prior: Prior, count:
     if settings.ps and abs(math.log(max(ps, 1e-9) / settings.ps)) < math.log(_NEAR):
         ps = settings.ps  # so that nothing is lost in resampling
     ps = float(data.resolution * np.clip(ps / data.resolution, *_PIXELS))
+    search = settings.recipe.search
+    if like.amplitude < _WELL_OUTLINED and settings.formulas:
+        search = replace(search, contenders=math.ceil(search.contenders / 2))
+    elif prior.generator.spec.latent <= _FEW_LATENTS:
+        search = replace(search, contenders=2 * search.contenders, candidates=3 * search.candidates)
     soft = bars.softened(data, _FLOORS)
     weights = torch.from_numpy(data.column("error") ** 2 / (soft.own**2 + soft.common**2))
     scene = with_components(like, np.ones(len(like.knots), bool)).scene
     task = replace(_task(settings, prior, data=data, ps=ps, scene=scene), weights=weights)
-    starts, fdata = tournament(task, settings.recipe.search, count, fewest=0)
+    starts, fdata = tournament(task, search, count, fewest=0)
     outlines = (Outline(kind, ps, np.append(np.zeros(SHARED), latents)) for latents in starts.latents.numpy())
     solutions = (replace(like, outline=each, amplitude=_AMPLITUDE, nudges=None, waves=None) for each in outlines)
     return [pair for pair in zip((fdata * weights.mean()).tolist(), solutions, strict=True) if np.isfinite(pair[0])]

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from ...physics.fitting import spans_wavelengths
 from ..settings import FOUND
@@ -11,6 +12,7 @@ from .problem import Problem
 from .solution import FLUX, Solution
 
 _RESOLVED = 2.2  # lambda / 2B: a larger star is a surface, and belongs in the image
+_NEAR = 2.0  # lambda / 2B: the radius within which a star must hold more flux than the image, unless its colour differs
 _OUTSHINES = 0.95  # the share of the flux above which a star stays one, whatever is beside it
 _FAINTEST = 0.015  # the least share of the flux that a star has
 
@@ -56,6 +58,15 @@ def is_no_star(problem: Problem, solution: Solution) -> bool:
     return has_found_star(problem, solution) and (
         star.udstar > _RESOLVED * problem.resolution or star.fstar < _FAINTEST
     )
+
+
+def blends_in(problem: Problem, solution: Solution) -> bool:
+    """Whether what was found as a star hardly outshines the image around it, as a patch of a stellar surface would."""
+    if not has_found_star(problem, solution):
+        return False
+    (east, north), scene = problem.frame.axes, solution.scene
+    near = problem.image(solution)[torch.hypot(east, north[:, None]) < _NEAR * problem.resolution].sum()
+    return scene.star.fstar < float(near) * solution.smooth_flux * scene.image_flux
 
 
 def is_one_of_several(problem: Problem, solution: Solution) -> bool:

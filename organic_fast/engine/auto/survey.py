@@ -18,6 +18,7 @@ _PASSES = 80
 _CONTENDING = 60.0  # how far below the best a solution's log evidence may be under floors, and it still go on
 _DETECTION = 5.0  # sigma of a knot that is worth a trial
 _COLOUR_NEEDED = 0.3  # log evidence for each point
+_STAR_NEEDED = 40.0  # the lead in log evidence that a star needs if it blends in with the image
 _TAPERS = (0.3, 0.2), (0.2, 0.32), (0.15, 0.5), (0.1, 0.8)  # floors, and shares of the longest baseline
 _ROUNDS = 4
 
@@ -52,6 +53,11 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
             entries = ranked(problem, solutions, learned.bars)
         else:
             entries = [rival, *entries]
+    if stars.blends_in(problem, entries[0].solution):
+        plain = replace(problem, settings=replace(problem.settings, find_star=False))
+        others, its = survey(plain)
+        if others[0].evidence - its.cost > entries[0].evidence - learned.cost - _STAR_NEEDED:
+            return others, its
     return _with_stars_settled(problem, entries, learned.bars), learned
 
 
