@@ -1,7 +1,6 @@
 """Observe a FITS image and its stars, on the coverage of real files or on VLTI or CHARA tracks, and write OIFITS."""
 
 from argparse import ArgumentParser, Namespace
-
 from typing import Any
 
 from ..errors import InputError

@@ -1,7 +1,7 @@
 """FITS images in FITS orientation: north toward the last row, east toward column 0."""
 
 import math
-from collections.abc import Sequence, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
+from ...engine.planes.result import Planes
 from ...io.images import Cards, image_hdu
 from ...io.results.cube import value_columns
 from ...io.results.header import fit_cards, run_cards
+from ...io.results.planes import cube_with_axes
 from ...io.results.tables import table_hdu
 from ...physics.sparco import PARAMETERS
-from ...engine.planes.result import Planes
-from ...io.results.planes import cube_with_axes
 from .changes import Change, of_plane
 from .errors import Uncertainties
 

@@ -28,7 +28,7 @@ def with_components(solution: Solution, which: np.ndarray) -> Solution:
     spectrum = scene.parts[0][0].spectrum if "denv" not in scene.parts[0][1].values() else PowerLaw(scene.star.denv)
     shares = solution.knots[which, FLUX] * (1 - 1e-6)
     discs = (
-        UniformDisc(share * scene.image_flux, size, spectrum=spectrum, name=f"found{number}", east=e, north=n)
+        UniformDisc(share * scene.image_flux, diameter=size, spectrum=spectrum, name=f"found{number}", east=e, north=n)
         for number, (share, (_, e, n, size)) in enumerate(zip(shares, solution.knots[which], strict=True), 1)
     )
     others = solution.knots[~which] / [1 - shares.sum(), 1, 1, 1]

@@ -199,7 +199,7 @@ class _Group:
         nights[1, 1:] *= _NIGHT_DOUBT
         rows[1] += np.bincount(self.row, self.quoted_common**2) / np.bincount(self.row, self.shape**2)
         aim = np.zeros(_NIGHT + 1)
-        aim[_OWN] = _best(points + [[0], [1]] * self.quoted**2, self.own_kinds)
+        aim[_OWN] = _best(points + np.outer([0, 1], self.quoted**2), self.own_kinds)
         # A few bad nights must not put a floor under the good ones.
         by_night = self._night_factors(points, self.quoted**2)
         cost = _costs(points[0], points[1] + by_night * self.quoted**2) + _COST * (len(np.unique(by_night)) - 1)
