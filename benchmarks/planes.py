@@ -162,14 +162,17 @@ def score(result: of.Result, case: Case) -> float:
 
 
 def deviations(errors: of.Errors, case: Case) -> tuple[Array, Array]:
-    """(measured - true) / error for the flux in bright circles: in the last plane, and in its change from the first."""
-    first, last, radius = case.truths[0], case.truths[-1], case.data.resolution
-    change = errors.change(wavelength=(first[0], last[0]), mjd=(first[1], last[1]))
-    (east, north), found = sky_offsets(NPIX, PS), []
-    for x, y in 2 * radius * (np.indices((11, 11)).reshape(2, -1).T - 5):
-        circle = np.clip((radius - np.hypot(east - x, north[:, None] - y)) / PS + 0.5, 0, 1)
-        before, after = ((unit(truth) * circle).sum() for _, _, truth in (first, last))
-        if after > 0.005 and (mask := errors.circle(x, y, radius)).any():
+    """(measured - true) / error for the flux in bright apertures: in the last plane, and in its change from the first.
+
+    The apertures are Gaussians as wide as lambda / B, which do not depend on the pixels.
+    """
+    first, last, width = case.truths[0], case.truths[-1], 2 * case.data.resolution
+    change, found = errors.change(wavelength=(first[0], last[0]), mjd=(first[1], last[1])), []
+    grids = sky_offsets(NPIX, PS), sky_offsets(len(errors.image), errors.ps)
+    for x, y in width * (np.indices((11, 11)).reshape(2, -1).T - 5):
+        true, mask = (0.5 ** (4 * ((east - x) ** 2 + (north[:, None] - y) ** 2) / width**2) for east, north in grids)
+        before, after = ((unit(truth) * true).sum() for _, _, truth in (first, last))
+        if after > 0.005:
             flux, step = change.after.flux(mask), change.measure(lambda image, mask=mask: (image * mask).sum())
             found.append(((flux.value - after) / flux.error, (step.value - after + before) / step.error))
     return tuple(np.transpose(found))

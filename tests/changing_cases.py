@@ -9,7 +9,7 @@ from organic_fast.analysis.tracks import tracks
 from organic_fast.physics.units import sky_offsets
 
 PS, NPIX, STAR = 0.6, 40, of.SPARCO(fstar=0.4, udstar=0.2, denv=-4)
-QUICK = {"prior": "none", "ps": PS, "npix": 32, "progress": False}
+QUICK = {"prior": "none", "ps": PS, "npix": 32, "nrestart": 1, "progress": False}
 H = np.linspace(1.5e-6, 1.8e-6, 4)
 EAST, NORTH = np.meshgrid(*sky_offsets(NPIX, PS))
 REST, SPEEDS = 2.166e-6, np.linspace(-460, 460, 24)

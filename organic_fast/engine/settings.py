@@ -123,7 +123,9 @@ def check_settings(
     check_data(data)
     data = data.using(use)
     _check_coverage(data)
-    data, variation = check_variation(data, vary, lines, epoch_length)
+    data, variation = check_variation(
+        data, vary, lines, epoch_length, star is not None and getattr(star, "fstar", 1) != 0
+    )
     if recipe is None and latents is not None:
         recipe = "fast"
     chosen, find_star = choose_recipe(recipe, nrestart, epochs, mu), is_word(star, AUTO)

@@ -9,8 +9,8 @@ from scipy.interpolate import BSpline
 from .measurements import Measurements
 from .observables import OBSERVABLES
 from .observations import Observations
-from .selecting import Bounds
-from .units import Array, Mask
+from .selecting import Bounds, within
+from .units import Array
 
 _RESOLUTION, _FEWEST_CHANNELS = 300, 12  # that an instrument needs, to show a line
 _SMOOTH = 0.03  # in the logarithm of wavelength: the distance between the knots of a continuum
@@ -38,14 +38,13 @@ def find_lines(data: Observations) -> Bounds:
     return merged(found)
 
 
-def in_emission(flux: Measurements, line: Mask, around: Mask) -> bool:
-    """Whether the spectra are brighter in these points than in those around them."""
-    block = np.unique(flux.block, return_inverse=True)[1]
-    (inside, count), (outside, others) = (
-        (np.bincount(block, flux.value * x), np.bincount(block, x)) for x in (line, around)
-    )
+def excess(flux: Measurements, low: float, high: float) -> float:
+    """How much brighter the spectra typically are in this range than beside it. It is zero if they cannot tell."""
+    block, line = np.unique(flux.block, return_inverse=True)[1], within(flux.wave, [(low, high)])
+    around = within(flux.wave, [(2 * low - high, 2 * high - low)]) & ~line
+    inside, count, outside, others = (np.bincount(block, x * y) for x in (line, around) for y in (flux.value, 1))
     both = (count > 0) & (others > 0)
-    return bool(both.any() and np.median(inside[both] / count[both] - outside[both] / others[both]) > 0)
+    return float(np.median(inside[both] / count[both] - outside[both] / others[both])) if both.any() else 0.0
 
 
 def merged(ranges: Bounds) -> Bounds:

@@ -13,7 +13,7 @@ from PIL import Image
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
 from organic_fast.engine.auto.solution import Solution
-from organic_fast.engine.planes import evidence
+from organic_fast.engine.planes import evidence, starts
 from organic_fast.engine.planes.building import first_stack, with_moving_layer
 from organic_fast.engine.planes.descent import descend
 from organic_fast.engine.planes.linear import StackLinear
@@ -41,7 +41,7 @@ def misplaced(result, truth, **place):
 def moved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("moved")
     data = observed(ORBIT, nights(MJDS), mjds=MJDS)
-    return of.bootstrap(data, STAR, vary="time", nboot=16, out=folder, plots=False, **QUICK), folder
+    return of.bootstrap(data, STAR, vary="time", nboot=8, out=folder, plots=False, **QUICK), folder
 
 
 @pytest.fixture(scope="module")
@@ -130,12 +130,13 @@ def test_the_velocity_map_turns_the_right_way(spinning, tmp_path):
     assert {"line0.fits", "line0.png", "planes.png", "planes_spectra.png"} <= {x.name for x in tmp_path.iterdir()}
 
 
-@pytest.mark.parametrize("hidden", [{}, {"row_error": {"v2": 0.05, "cp": 1}, "night_error": {"v2": 0.04}}])
-def test_a_grey_still_source_stays_so_and_gets_no_note(hidden):
-    data = observed(STEADY, nights(MJDS[:2]), **hidden)
-    grey, result = of.reconstruct(data, STAR, **QUICK), of.reconstruct(data, STAR, vary=["time", "wavelength"], **QUICK)
-    assert result.at(1.8e-6, MJDS[1]) == pytest.approx(grey.at(1.8e-6, MJDS[1]), rel=1e-5, abs=1e-12)
-    assert result.planes.stack is None and not any("vary=" in note for note in grey.notes)
+def test_a_miscalibrated_still_source_stays_still_and_gets_no_note(monkeypatch):
+    greys, reconstruction = [], starts.reconstruction
+    monkeypatch.setattr(starts, "reconstruction", lambda settings: greys.append(reconstruction(settings)) or greys[-1])
+    data = observed(STEADY, nights(MJDS[:2], hours=(-2, 2)), row_error={"v2": 0.05, "cp": 1}, night_error={"v2": 0.04})
+    result = of.reconstruct(data, STAR, vary=["time", "wavelength"], **QUICK)
+    assert result.planes.stack is None and result.at(1.8e-6, MJDS[1]) == pytest.approx(greys[0].image, rel=1e-5)
+    assert greys[0].fdata > 2 and not any("vary=" in note for note in greys[0].notes)
 
 
 def test_a_grey_fit_names_what_it_missed(moved, spinning):

@@ -47,6 +47,14 @@ def test_noise_bad_pixels_and_the_air_are_no_lines():
     assert find_lines(data) == find_lines(replace(data, v2=spiked, flux=absorbed)) == []
 
 
+def test_a_line_that_a_star_may_absorb_is_not_drawn_as_emission():
+    data = rotating()
+    data = replace(data, flux=replace(data.flux, value=2 - data.flux.value))
+    fitted, planes = check_variation(data, "wavelength", None, None, has_star=True)
+    assert not planes.lines and len(planes.absorbed) == 1 and CHANNELS[12] not in fitted.sampling.wave
+    assert len(variation(data, "wavelength").lines) == 1
+
+
 def test_phases_and_spectra_are_added_unless_the_user_chose():
     data = rotating()
     assert list(check_variation(data, "wavelength", None, None)[0].used) == ["v2", "cp", "visphi", "flux"]

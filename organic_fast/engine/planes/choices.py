@@ -1,5 +1,7 @@
 """Which planes there are and how they are tied, in sentences."""
 
+import numpy as np
+
 from ...physics.dates import calendar_date
 from ..result import GIVEN, Choice
 from .building import BEND, COLOUR, DRIFT, EPOCH
@@ -30,7 +32,9 @@ def choices(variation: Variation, stack: Stack | None, gain: float) -> dict[str,
         low, high = 1e6 * axes.wavelengths[[0, -1]]
         made["wavelengths"] = Choice(axes.shape[1], f"{axes.shape[1]}, from {low:.4g} to {high:.4g} micron.")
         ranges = ", ".join(f"{1e6 * x[1]:.6g} to {1e6 * x[-2]:.6g}" for x in variation.lines)
-        found = f"The data leave their continuum from {ranges} micron." if ranges else "None stands out."
+        found = f"The data leave their continuum from {ranges} micron." if ranges else "None is imaged."
+        for start, end in 1e6 * np.reshape(variation.absorbed, (-1, 2)):
+            found += f" {start:.6g} to {end:.6g} micron is in absorption, which may be the star's, and was left out."
         made["lines"] = Choice(len(variation.lines), GIVEN if variation.lines_given else found)
     if TIME in variation.along:
         first, last = (calendar_date(mjd) for mjd in axes.mjds[[0, -1]])

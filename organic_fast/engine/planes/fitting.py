@@ -21,6 +21,7 @@ _FLOORS, _FLOOR_PASSES = (1.0, 0.3, 0.1), 40
 _LOWER_FLOOR = 0.03
 _ROUNDS, _PASSES = 4, 130
 _REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
+_NULL = 0.01  # visibility
 _SLIGHT = 0.2  # of the usual amplitudes
 _TIE_NEEDED = 2.0  # log evidence
 # The log evidence below which the source is taken as grey and still. It is high because the best of several rivals and
@@ -108,7 +109,11 @@ def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, lea
         now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars
         strong = [scale for scale, tie in zip(evidence.scales, stack.ties, strict=False) if tie.values.size > 100]
         last = number > 0 and max(change(before, bars), *abs(np.log(strong))) < _REFIT
-        stack = fitted(model, now.stack, bars, settings.recipe.steps if last or number == _ROUNDS - 1 else _PASSES)
+        passes = settings.recipe.steps if last or number == _ROUNDS - 1 else _PASSES
+        stack = fitted(model, now.stack, bars, passes)
+        # A fit that stops early beside a null may be caught on its phase, and floors let it pass.
+        if len(stack.costs) < passes and model.problem.faintest_among(visibilities(model, stack)).min() < _NULL:
+            stack = fitted(model, fitted(model, stack, bars, passes, _LOWER_FLOOR), bars, passes)
         if last or not stack.varies:
             break
     return replace(now, stack=stack)

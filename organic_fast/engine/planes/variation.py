@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 
 from ...errors import InputError, check_choice, check_positive
-from ...physics.lines import find_lines, in_emission, merged
+from ...physics.lines import excess, find_lines, merged
 from ...physics.measurements import ABSOLUTE, MAX_ORDER
 from ...physics.observations import Observations
 from ...physics.planes import Axes, bands, check_count, check_dated
@@ -35,6 +35,7 @@ class Variation:
     continuum: Array  # the wavelengths of the continuum's planes
     lines: tuple[Array, ...] = ()  # those of each line's. The first and the last hold none of its light.
     lines_given: bool = False
+    absorbed: tuple[tuple[float, float], ...] = ()  # lines that were left out, being in a star's own spectrum
 
     @property
     def ranges(self) -> Bounds:
@@ -46,7 +47,11 @@ class Variation:
 
 
 def check_variation(
-    data: Observations, vary: str | Iterable[str] | None, lines: Ranges, epoch_length: float | None
+    data: Observations,
+    vary: str | Iterable[str] | None,
+    lines: Ranges,
+    epoch_length: float | None,
+    has_star: bool = False,
 ) -> tuple[Observations, Variation | None]:
     """The data to fit, and the planes."""
     given = () if vary is None else tuple(vary) if isinstance(vary, Iterable) and not isinstance(vary, str) else (vary,)
@@ -60,14 +65,18 @@ def check_variation(
         return data, None
 
     continuum, in_lines = np.array([np.median(data.sampling.wave)]), tuple[Array, ...]()
+    absorbed: Bounds = []
     if WAVELENGTH in along:
         if np.ptp(data.sampling.wave) == 0:
             raise InputError(f"The data have one wavelength, {continuum[0]:.5g} m, so they cannot vary with it.")
         if data.use is None:
             added = [name for name in ("visphi", "flux") if name in data.held and name not in data.used]
             data = data.using([*data.used, *added])
-        in_lines = _line_planes(data, find_lines(data) if lines is None else _named(lines))
-        data = _fit_for_lines(data, in_lines)
+        ranges = find_lines(data) if lines is None else _named(lines)
+        # The scene's stars have no lines, so light that one absorbs would be drawn as emission all around it.
+        absorbed = [line for line in ranges if has_star and lines is None and excess(data.flux, *line) < 0]
+        in_lines = _line_planes(data, [line for line in ranges if line not in absorbed])
+        data = _fit_for_lines(data, in_lines, absorbed)
         continuum = np.concatenate([_band_planes(*band) for band in bands(data.sampling.wave)])
     mjds, breaks = _epochs(data, epoch_length) if TIME in along else (np.array([np.nan]), np.empty(0))
     wavelengths = np.unique(
@@ -76,7 +85,9 @@ def check_variation(
     if in_lines:  # so that the planes reach as far as the data
         wavelengths = np.union1d(wavelengths, [data.sampling.wave.min(), data.sampling.wave.max()])
     check_count(len(mjds), len(wavelengths), _CURE)
-    variation = Variation(along, Axes(wavelengths, mjds, breaks), continuum, in_lines, lines is not None)
+    variation = Variation(
+        along, Axes(wavelengths, mjds, breaks), continuum, in_lines, lines is not None, tuple(absorbed)
+    )
     if variation.in_lines(data.sampling.wave[data.sampling.normalised]).all():
         raise InputError("The lines cover every channel, which leaves no continuum. Name narrower ones.")
     return data, variation
@@ -110,7 +121,7 @@ def _line_planes(data: Observations, ranges: Bounds) -> tuple[Array, ...]:
     return tuple(found)
 
 
-def _fit_for_lines(data: Observations, lines: tuple[Array, ...]) -> Observations:
+def _fit_for_lines(data: Observations, lines: tuple[Array, ...], absorbed: Bounds) -> Observations:
     """Without the channels that are wider than a line they lie in, and the spectra that the planes cannot draw.
 
     An uncalibrated spectrum has the shape of the instrument and the air, so it serves only near a line in emission.
@@ -122,6 +133,8 @@ def _fit_for_lines(data: Observations, lines: tuple[Array, ...]) -> Observations
         chosen[name], origin = chosen[name][which], origin.dropping({name: {reason: int((~which).sum())}})
 
     for name in data.used:
+        for ends in absorbed:
+            keep(name, ~within(chosen[name].wave, [ends]), "in an absorption line")
         for line in lines:
             too_wide = within(chosen[name].wave, [(line[0], line[-1])]) & (chosen[name].band > line[-1] - line[0])
             keep(name, ~too_wide, "wider than the line that they lie in")
@@ -131,7 +144,7 @@ def _fit_for_lines(data: Observations, lines: tuple[Array, ...]) -> Observations
         for number, line in enumerate(lines, 1):
             inside, reach = within(flux.wave, [(line[0], line[-1])]), _WINDOW * (line[-1] - line[0])
             near = within(flux.wave, [(line[0] - reach, line[-1] + reach)])
-            if in_emission(flux, inside, near & ~inside):
+            if excess(flux, line[0], line[-1]) > 0:
                 wanted |= near
                 window[near & (flux.order == MAX_ORDER)] = number
             else:
