@@ -146,3 +146,19 @@ def test_asymmetry_finds_a_clump_and_not_a_ring():
     row, column = np.unravel_index(clumpy.asymmetry.argmax(), clumpy.image.shape)
     east, north = sky_offsets(len(clumpy.image), clumpy.ps)
     assert clumpy.asymmetry.max() > clumpy.asymmetry_threshold and np.hypot(east[column] + 6, north[row]) < 1.5
+
+
+def test_a_bare_star_is_found_and_a_low_night_adds_nothing_to_it():
+    data = observed(RING, of.SPARCO(fstar=0.99999, udstar=0.5))
+    found = of.reconstruct(data, **PLAIN)
+    assert found.sparco.fstar > 0.99 and found.sparco.udstar == pytest.approx(0.5, abs=0.1)
+    low = replace(
+        data, v2=replace(data.v2, value=data.v2.value * np.where(data.split(data.nights)["v2"] == 1, 0.97, 1))
+    )
+    errors = of.bootstrap(low, of.SPARCO(fstar=0.9, udstar=0.5), fit="fstar", nboot=24, **PLAIN)
+    assert errors.significance.max() < 4
+
+
+def test_a_source_far_from_the_star_is_found():
+    result = of.reconstruct(observed(truth := blob(11, -7, 1.6)), STAR, **PLAIN)
+    assert result.noise.as_quoted and misplaced(result, truth) < 0.05

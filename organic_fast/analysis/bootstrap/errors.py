@@ -168,21 +168,28 @@ class Uncertainties(Measuring):
         """The total error of `smoothed(image)`."""
         return self._errors(self.smoothed)[0]
 
+    def _detected(self, sigmas: Array) -> Array:
+        """The image sums to 1 however faint it is, so nothing in it is surer than its own share of the flux."""
+        scene = self.result.fit.scene
+        fluxes = 1 - self.values[:, scene.places(scene.fractions)].sum(axis=1)
+        doubt = np.mean((fluxes / scene.image_flux - 1) ** 2) if self.of_noise else 0
+        return sigmas / np.sqrt(1 + doubt * sigmas**2)
+
     @cached_property
     def significance(self) -> Array:
         """How many sigma the flux within a resolution element lies above zero."""
-        return ratio(self.smoothed(self.image), self.smoothed_std)
+        return self._detected(ratio(self.smoothed(self.image), self.smoothed_std))
 
     @cached_property
     def contrast(self) -> Array:
         """How many sigma a resolution element is brighter than its surroundings. Any ring or star scores highly."""
-        return ratio(self.excess(self.image), self._errors(self.excess)[0])
+        return self._detected(ratio(self.excess(self.image), self._errors(self.excess)[0]))
 
     @cached_property
     def asymmetry(self) -> Array:
         """How many sigma a resolution element is brighter, or if negative darker, than the best symmetric source."""
         part = asymmetric_part(self.image, self.ps, self.result.data.resolution, self.smoothed)
-        return ratio(part(self.image), self._errors(part)[0])
+        return self._detected(ratio(part(self.image), self._errors(part)[0]))
 
     @property
     def asymmetry_threshold(self) -> float:

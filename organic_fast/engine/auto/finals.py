@@ -19,6 +19,7 @@ from .solution import Solution
 _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
 # How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
 _QUALIFYING, _CONTENDING = 25.0, 40.0
+_SETBACK = 10.0  # the fall in log evidence at which new errors are given up
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
 _LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), 0.57  # of the generators' first fits, and the field's after them
 _PROMISING = 4.0  # times the lowest misfit of any generator's image
@@ -41,7 +42,7 @@ def finals(
 
     for number in range(_ROUNDS):
         beaten += [each for each in entries if each.evidence < entries[0].evidence - _CONTENDING]
-        learned, best, changed = relearned(entries[0], learned)
+        before, (learned, best, changed) = (entries, learned), relearned(entries[0], learned)
         solutions = [best, *(each.solution for each in entries[1:] if each not in beaten)]
         if pruned := len(best.knots) and without_needless(posterior_of(entries[0], learned.bars)):
             solutions.append(replace(pruned, amplitude=best.amplitude))
@@ -49,6 +50,11 @@ def finals(
             changed or abs(math.log(best.amplitude / entries[0].linear.solution.amplitude)) > 0.6
         )
         entries = ranked(problem, fitted(problem, solutions, learned.bars, passes), learned.bars, final=last)
+        # Errors learned from a solution that fits the noise come out too small, and the next fit would chase it.
+        if changed and entries[0].evidence - learned.cost < before[0][0].evidence - before[1].cost - _SETBACK:
+            entries = [replace(each, solution=each.linear.solution) for each in before[0] if each not in beaten]
+            learned = before[1]
+            break
         if last:
             break
     if whole is not problem.data:

@@ -26,9 +26,9 @@ _FALSE_ALARMS = 0.003  # the chance that any member of a clean set is called wil
 _BARS = np.append(0, 2 ** (np.arange(-4, 41) / 2))  # variances in units of the quoted ones, which are never reduced
 _SIZES = 2.0 ** np.arange(-22, -2)  # variances of a gain or a phase: from 0.0005 to 0.35 in sigma
 _KNOWN_GAIN = 0.025  # how well the other data must predict a night, or a normalisation, for it to be corrected
-# A night is often one array configuration, whose prediction from the others rests on the prior. Its variance is
-# taken as this many times larger.
-_NIGHT_DOUBT = 4.0
+# Of few nights, each is often one array configuration, whose prediction from the others rests on the prior. Its
+# variance is then doubted, by this over the number of nights.
+_NIGHT_DOUBT = 9.0
 _LARGEST_GAIN = 0.7, 0.25  # of a night, and of a normalisation
 _SURE = 6.0  # sigma of a normalisation, which the image could partly mimic
 _MOST_NIGHTS = 200  # with more, each has so few rows that their own terms serve
@@ -195,8 +195,9 @@ class _Group:
         """Each of the three is a `_left_out`."""
         # A gain that only the prior asks for would weaken the source's real structure.
         largest = np.append(_LARGEST_GAIN[1], np.full(len(self.each_night), _LARGEST_GAIN[0]))
-        nights[0] = np.where((nights[1] < _KNOWN_GAIN**2) & (nights[0] < largest**2), *nights)
-        nights[1, 1:] *= _NIGHT_DOUBT
+        known = np.append(0, np.full(len(self.each_night), 2 * self.variances[_NIGHT])) + _KNOWN_GAIN**2
+        nights[0] = np.where((nights[1] < known) & (nights[0] < largest**2), *nights)
+        nights[1, 1:] *= 1 + _NIGHT_DOUBT / max(len(self.each_night), 1)
         rows[1] += np.bincount(self.row, self.quoted_common**2) / np.bincount(self.row, self.shape**2)
         aim = np.zeros(_NIGHT + 1)
         aim[_OWN] = _best(points + np.outer([0, 1], self.quoted**2), self.own_kinds)

@@ -10,14 +10,16 @@ from ...prior.outlines import FORMULAS, HALO, RING, SHARED, START, SURFACE, Outl
 from . import knots
 from .laplace import Linear, Posterior, Weights
 from .problem import Problem
-from .solution import Solution
+from .solution import EAST, NORTH, Solution
 from .stars import with_star
 
 # Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
 _RADII = {HALO: np.geomspace(0.3, 14, 12), RING: np.geomspace(1, 18, 32), SURFACE: np.geomspace(0.8, 26, 72)}
 AMPLITUDES = {HALO: 1.9, RING: 1.3, SURFACE: 0.57, START: 0.85}  # of the field, to begin with
-_STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
 _IN_THE_RUNNING = 2.0  # times the lowest cost
+_POOR = 2.0  # the cost for each point, under floors, of a sketch that has missed the source
+_POINT = 0.42  # lambda / 2B, in radius. Four of the survey's pixels have 0.4.
 _KNOT_GAIN = 0.75, 15.0  # a knot must cut the cost to this share, and by this much
 
 
@@ -80,11 +82,21 @@ def _best_size(problem: Problem, kind: str, scenes: list[Solution], bars: Bars) 
     return replace(scenes[scene], outline=replace(outline, size=radii[size] * unit), amplitude=AMPLITUDES[kind])
 
 
+def _is_a_point(problem: Problem, solution: Solution) -> bool:
+    image, frame = problem.image(solution), problem.frame
+    offset = np.hypot(*frame.centroid(image.square())) if solution.scene.shapes else 0
+    return max(frame.radius(image), offset) < _POINT * problem.resolution and solution.outline.kind != START
+
+
 def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     """One for each way of explaining the data that is worth a pixel field."""
     settings, unit = problem.settings, problem.resolution
     given = Solution(Outline(HALO, unit, np.empty(0)), settings.scene, settings.fit, 1.0)
-    trials = [(kind, [given]) for kind in FORMULAS]
+    stars = [given]
+    if "fstar" in settings.fit:
+        shared = settings.scene.image_flux + settings.scene.star.fstar
+        stars += [replace(given, scene=settings.scene.changed(fstar=flux * shared)) for flux in _STAR_FLUXES]
+    trials = [(kind, stars) for kind in FORMULAS]
     if settings.find_star:
         trials += [
             (kind, [with_star(problem, given, flux, 0.3 * unit) for flux in _STAR_FLUXES]) for kind in (HALO, RING)
@@ -100,7 +112,16 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
     found = [_or_turned(problem, *pair, floors) for pair in found]
 
+    if settings.find_star or "fstar" in settings.fit:  # an outline that has shrunk onto the origin is the star's flux
+        found = [pair for pair in found if not _is_a_point(problem, pair[0])] or found
     solution, now = min(found, key=lambda pair: pair[1])
+    if settings.scene.shapes and now > _POOR * len(problem.data):  # the source may lie well away from the stars
+        peaks, _ = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))
+        for _, east, north, _ in peaks[abs(peaks[:, [EAST, NORTH]]).max(axis=1) < problem.frame.width / 3][:2]:
+            moved = replace(starts[0], outline=replace(starts[0].outline, size=1.5 * unit, east=east, north=north))
+            if (pair := refined(problem, refined(problem, moved, wide_floors, 4)[0], floors))[1] < now / 2:
+                found.append(pair)
+                solution, now = pair
     pointed = None
     while len(solution.knots) < knots.MOST_KNOTS:
         new, _ = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))

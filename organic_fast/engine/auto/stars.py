@@ -12,7 +12,7 @@ from .problem import Problem
 from .solution import FLUX, Solution
 
 _RESOLVED = 2.2  # lambda / 2B: a larger star is a surface, and belongs in the image
-_NEAR = 2.0  # lambda / 2B: the radius within which a star must hold more flux than the image, unless its colour differs
+_NEAR = 1.3  # lambda / 2B: the radius within which a star must hold more flux than the image, unless its colour differs
 _OUTSHINES = 0.95  # the share of the flux above which a star stays one, whatever is beside it
 _FAINTEST = 0.015  # the least share of the flux that a star has
 

@@ -11,7 +11,7 @@ from . import knots, stars
 from .contest import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
 from .learning import Learned
 from .problem import Problem
-from .sketches import sketches
+from .sketches import AMPLITUDES, sketches
 from .solution import Solution
 
 _PASSES = 80
@@ -32,8 +32,10 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     if learned.distrusted or not (best.scene.shapes or len(best.knots)):
         # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
         # A second try believes all the data, and takes in the long baselines by degrees.
-        halo = next(each for each in starts if each.outline.kind == HALO and each.free == problem.settings.fit)
-        solutions = [replace(best, amplitude=1.5 * halo.amplitude), *([halo] if not best.scene.shapes else [])]
+        halos = [
+            each for each in starts if each.outline.kind == HALO and not each.scene.shapes and not best.scene.shapes
+        ]
+        solutions = [replace(best, amplitude=1.5 * AMPLITUDES[HALO]), *halos[:1]]
         for level, share in _TAPERS:
             tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
             solutions = fitted(problem, solutions, tapered, LEVEL_PASSES, level)
