@@ -12,7 +12,7 @@ from .result import Result, load, present
 
 _SHOWN = re.compile(
     rf"""{re.escape(REPORT)} | bootstrap_(image|maps)\.png
-    | (?=.*\.png$) (?!{DIAGNOSTICS.pattern}) ({OUTPUTS.pattern})""",
+    | (?=.*\.(png|gif)$) (?!{DIAGNOSTICS.pattern}) ({OUTPUTS.pattern})""",
     re.VERBOSE,
 )
 
