@@ -22,11 +22,13 @@ from organic_fast.physics.scene import Scene
 
 Miss = tuple[str, float, float]  # a quantity, its value less the truth, and its error
 LEFT = 1e-6  # of the flux, for the image, since the components are the whole source
+# For a resolved star, whose phases get noisier as its fringes fade toward a null.
+FADING: dict[str, Any] = {"v2_error": 1e-4, "visibility_error": 0.004, "relative_error": {"v2": 0.02}}
 HOT = of.PowerLaw(-4)
 
 
-def observed(components: list[Any], seed: int, nboot: int, star: of.SPARCO | None = None) -> of.Errors:
-    data = of.simulate(np.ones((4, 4)), 0.1, star, components=components, seed=seed)
+def observed(components: list[Any], seed: int, nboot: int, star: of.SPARCO | None = None, **bars: Any) -> of.Errors:
+    data = of.simulate(np.ones((4, 4)), 0.1, star, components=components, seed=seed, **bars)
     errors = of.bootstrap(data, nboot=nboot, seed=seed, progress=False)
     print(seed, errors.result, file=sys.stderr)
     if errors.result.fdata > 2:
@@ -75,7 +77,9 @@ def surface(seed: int, nboot: int) -> Iterator[Miss]:
         {"east": draw(-0.25, 0.25) * diameter, "north": draw(-0.25, 0.25) * diameter} for _ in range(seed % 2 * 2)
     ]
     spots = [of.Gaussian(0.025, 0.2 * diameter, **place) for place in places]
-    errors = observed([of.LimbDarkenedDisc(1 - LEFT - 0.025 * len(spots), diameter, darkening), *spots], seed, nboot)
+    errors = observed(
+        [of.LimbDarkenedDisc(1 - LEFT - 0.025 * len(spots), diameter, darkening), *spots], seed, nboot, **FADING
+    )
     yield from misses("star", errors.diameter(), diameter=diameter, darkening=darkening)
     if seed % 10 == 1:
         costs(errors, "diameter")
@@ -101,16 +105,20 @@ def costs(errors: of.Errors, *methods: str) -> None:
         print(f"{method} of 1,000 draws, {len(errors.image)} pixels wide: {time.process_time() - start:.1f} CPU s")
 
 
+SOURCES: dict[str, Any] = {"ring": ring, "surface": surface, "binary": binary}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sources", type=int, default=8, help="of each kind")
+    parser.add_argument("--kinds", nargs="+", choices=SOURCES, default=list(SOURCES))
     parser.add_argument("--first", type=int, default=10, help="seed")
     parser.add_argument("--nboot", type=int, default=24)
     parser.add_argument("--out", type=Path, default=RESULTS / "measurements.json")
     args = parser.parse_args()
 
     found, refused = defaultdict(list), []
-    for source in (ring, surface, binary):
+    for source in map(SOURCES.get, args.kinds):
         for seed in range(args.first, args.first + args.sources):
             try:
                 for name, miss, error in source(seed, args.nboot):
@@ -126,7 +134,7 @@ def main() -> None:
         rows.append({"quantity": name, "count": len(miss), **shares, **sizes})
     print_table(rows)
     print(*(f"Not measured: {text}" for text in refused), sep="\n")
-    store(args.out, {"nboot": args.nboot, "summary": rows, "misses": found, "not measured": refused})
+    store(args.out, {"nboot": args.nboot, "summary": rows, "not measured": refused})
 
 
 if __name__ == "__main__":

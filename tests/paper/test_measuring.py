@@ -43,7 +43,7 @@ def gaussian(east, north, fwhm, npix=64, ps=0.4):
 )
 def test_a_ring_gives_back_its_values(truth):
     ring = shown(ring_image(**truth)).ring()
-    expected = truth | {"flux": 1, "bright_pa": truth["pa"]}
+    expected = truth | {"flux": 1, "brightest": truth["pa"]}
     assert dict(ring) == pytest.approx(expected, abs=0.01, rel=0.002)  # the pixels sample a smooth ring this well
 
 
@@ -57,7 +57,7 @@ def test_a_halo_and_a_clump_hardly_move_a_ring():
 def test_a_surface_gives_back_its_diameter():
     star = shown(star_image(9, 0.6, east=0.7, inclination=30, pa=110), 0.25, NO_STAR).diameter()
     ratio = np.cos(np.radians(30))
-    assert (star.diameter, star.axis_ratio, star.pa) == pytest.approx((9 * ratio**0.5, ratio, 110), rel=0.003)
+    assert (star.diameter, 1 - star.oblateness, star.pa) == pytest.approx((9 * ratio**0.5, ratio, 110), rel=0.003)
     assert star.darkening == pytest.approx(0.6, abs=0.02)
     assert star.uniform == pytest.approx(star.diameter / 1.054, rel=0.003)
     assert shown(star_image(6, 0), 0.25, NO_STAR).diameter().uniform == pytest.approx(6, rel=0.003)
@@ -126,6 +126,15 @@ def test_points_in_the_pixels_and_in_the_scene_are_measured_alike():
     expected = {"flux": 0.09, "ratio": 0.18, "east": -6.1, "north": 3.3, "separation": 6.9354, "pa": 298.41}
     assert dict(second) == pytest.approx(expected, rel=0.002)
     assert (third.ratio, third.separation, third.pa) == pytest.approx((0.1, 4, 180))
+
+
+def test_resolved_stars_in_the_pixels_are_point_sources_too():
+    image = 0.75 * star_image(3, 0, east=-3, north=-2) + 0.25 * star_image(2, 0, east=3, north=4)
+    result = shown(image, 0.25, NO_STAR)
+    first, second = result.points()
+    assert (second.ratio, second.east, second.north) == pytest.approx((1 / 3, 6, 6), rel=0.002)
+    assert (first.diameter, second.diameter) == pytest.approx((3, 2), rel=0.02)  # the pixels widen them
+    assert "source2.ratio" in result.table()["quantity"]
 
 
 def test_errors_are_the_scatter_of_the_draws_even_across_north():

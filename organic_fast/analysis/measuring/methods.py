@@ -74,12 +74,12 @@ class Measuring(ABC):
         return found.value if np.isnan(found.error).all() else found
 
     def ring(self) -> Quantities:
-        """The best inclined ring: radius, width, east, north, inclination, pa, flux, lopsidedness and bright_pa."""
+        """The best inclined ring: radius, width, east, north, inclination, pa, flux, lopsidedness and brightest."""
         return self._quantities(shapes.ring(self._measured))
 
     @checks_flags
     def diameter(self, *, of_image: bool = False) -> Quantities:
-        """Of a stellar surface: diameter, darkening, uniform, axis_ratio and pa. Of an unresolved star: uniform.
+        """Of a stellar surface: diameter, darkening, uniform, oblateness and pa. Of an unresolved star: uniform.
 
         Where there are both, it is of the brighter. `of_image` asks for the surface in any case.
         """
@@ -180,9 +180,10 @@ class Measuring(ABC):
         for kind in kinds:
             check_choice("A kind of measurement", kind, KINDS)
             groups |= self._groups(kind)
-        for kind in () if kinds else self._likely_kinds():
+        for kind in () if kinds else KINDS:
             with suppress(InputError):  # the image is of another kind
-                groups |= self._groups(kind)
+                found = self._groups(kind) if kind != "diameter" or self._image_outshines_star else {}
+                groups |= {} if kind == "points" and len(found) < 2 else found
         rows = [
             (prefix + name, *(value if isinstance(value, Estimate) else (value, math.nan, math.nan)), group.units[name])
             for prefix, group in groups.items()
@@ -198,11 +199,6 @@ class Measuring(ABC):
     @property
     def _image_outshines_star(self) -> bool:
         return self._measured.fit.scene.image_flux > self._measured.sparco.fstar
-
-    def _likely_kinds(self) -> list[str]:
-        result = self._measured
-        several = len(result.fit.scene.shapes) + len(result.knots) > 1
-        return ["fitted", "ring", *["diameter"] * self._image_outshines_star, *["points"] * several]
 
     def _groups(self, kind: str) -> dict[str, Quantities]:
         """Each under the beginning of its quantities' names."""

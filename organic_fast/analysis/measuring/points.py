@@ -1,9 +1,11 @@
 """The fluxes and positions of compact sources, whether they are stars, components or drawn in the image."""
 
 import numpy as np
+from scipy import ndimage
 
 from ...engine.result import Reconstruction
 from ...errors import InputError
+from ...physics.beam import FWHM_PER_SIGMA
 from ...physics.components import LimbDarkenedDisc, Point, UniformDisc
 from ...physics.units import Array, sky_offsets
 from .quantities import Measurement, near
@@ -13,6 +15,9 @@ from .quantities import Measurement, near
 _MARGIN = 0.6, 2.0
 _SAME = 1.5  # lambda / 2B: a draw's star or component this near to a source is that source
 _SIZED = 2.5  # pixels: a smaller source has the size of the pixels that it is shared among
+# An island is a patch of the smoothed image above this share of its peak. It counts as a resolved star if it is under so
+# many lambda / 2B across and has this share of the image's flux, and if such islands hold this share together.
+_SHORE, _COMPACT, _FAINTEST, _TOGETHER = 0.02, 5.0, 0.03, 0.8
 UNITS = {"flux": "", "ratio": "", "east": "mas", "north": "mas", "separation": "mas", "pa": "deg", "diameter": "mas"}
 
 
@@ -53,6 +58,28 @@ class Apertures:
         return found
 
 
+def _in_pixels(result: Reconstruction) -> Array:
+    """(sources, 3) the knots and, in an image that is a group of stars, those stars that are too large to be knots."""
+    image, knots, unit = result.image, result.knots, result.data.resolution
+    seen = ndimage.gaussian_filter(image, unit / FWHM_PER_SIGMA / result.ps)
+    islands, count = ndimage.label(seen > _SHORE * seen.max())
+    places = np.stack(np.meshgrid(*sky_offsets(len(image), result.ps)), axis=-1)
+    stars = np.array([(shape["east"], shape["north"]) for shape in result.fit.scene.shapes]).reshape(-1, 2)
+    found, compact = [], 0.0
+    for number in np.flatnonzero(np.bincount(islands.ravel(), image.ravel(), count + 1)[1:] > _FAINTEST) + 1:
+        own, fluxes = places[islands == number], image[islands == number]
+        centre = np.average(own, axis=0, weights=fluxes)
+        diameter = np.sqrt(8 * np.average(np.square(own - centre).sum(axis=1), weights=fluxes))
+        on_it = np.linalg.norm(knots[:, 1:3] - centre, axis=1) < diameter / 2 + unit / 2
+        if diameter < _COMPACT * unit:
+            compact += fluxes.sum()
+            around_star = (np.linalg.norm(stars - centre, axis=1) < diameter / 2 + unit / 2).any()
+            if not around_star and knots[on_it, 0].sum() < fluxes.sum() / 2:
+                found.append((*centre, diameter))
+                knots = knots[~on_it]
+    return np.array([*knots[:, 1:], *found]).reshape(-1, 3) if compact > _TOGETHER else result.knots[:, 1:]
+
+
 def _checked(at: object, result: Reconstruction) -> Array:
     try:
         places = np.array(at, dtype=np.float64, ndmin=2)
@@ -77,7 +104,7 @@ def points(result: Reconstruction, at: object = None) -> tuple[list[list[str]], 
     # A point has no diameter, and takes the zero that is put after the last value.
     columns = np.array([[scene.places([names[key]])[0] if key in names else -1 for key in keys] for names in stars])
     shining = [number for number, names in enumerate(stars) if scene.named[names["flux"]] > 0]
-    delivered, drawn = scene.vector().numpy(), result.knots[:, 1:] if at is None else _checked(at, result)
+    delivered, drawn = scene.vector().numpy(), _in_pixels(result) if at is None else _checked(at, result)
     places = np.concatenate([np.append(delivered, 0)[columns[shining, 1:]].reshape(-1, 3), drawn])
     if not len(places):
         raise InputError("No star or compact source was found. To measure a peak of the image, give its place as at=.")

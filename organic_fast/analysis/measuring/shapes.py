@@ -27,8 +27,8 @@ _HOLLOW = 0.8  # a ring is less than this bright at 0.4 of its radius
 _LEAST_FLUX = 0.15  # of the image's, in a ring or a stellar disc
 _MOST_MISSED = {"ring": 0.6, "disc": 0.4}  # of the visibilities
 _RING_UNITS = dict.fromkeys(("radius", "width", "east", "north"), "mas") | dict.fromkeys(("inclination", "pa"), "deg")
-_RING_UNITS |= {"flux": "", "lopsidedness": "", "bright_pa": "deg"}
-_DISC_UNITS = {"diameter": "mas", "darkening": "", "uniform": "mas", "axis_ratio": "", "pa": "deg"}
+_RING_UNITS |= {"flux": "", "lopsidedness": "", "brightest": "deg"}
+_DISC_UNITS = {"diameter": "mas", "darkening": "", "uniform": "mas", "oblateness": "", "pa": "deg"}
 
 
 def _gaussian(fwhm_squared: Array, frequency_squared: Array) -> Array:
@@ -75,10 +75,10 @@ def _ring_columns(fitted: Fitted) -> Array:
     (east, north, along, across, radius, width_squared), (flux, eastward, northward, *_) = (x.T for x in fitted[:2])
     inclination, pa = _orientations(fitted.values)
     major = np.cos(np.radians(inclination)) ** -0.5  # from the circle of the same area to the major axis
-    bright_pa = np.degrees(np.arctan2(*unstretched(along, across, eastward, northward))) % 360
+    brightest = np.degrees(np.arctan2(*unstretched(along, across, eastward, northward))) % 360
     sizes = abs(radius) * major, np.sqrt(width_squared.clip(0)) * major
     return np.column_stack(
-        [*sizes, east, north, inclination, pa, flux, np.hypot(eastward, northward) / flux, bright_pa]
+        [*sizes, east, north, inclination, pa, flux, np.hypot(eastward, northward) / flux, brightest]
     )
 
 
@@ -107,7 +107,7 @@ def ring(result: Reconstruction) -> Measurement:
         )
         columns[:, 5], columns[:, 8] = (
             near(columns[:, 5], found["pa"], 180),
-            near(columns[:, 8], found["bright_pa"], 360),
+            near(columns[:, 8], found["brightest"], 360),
         )
         return columns
 
@@ -155,6 +155,6 @@ def stellar_disc(result: Reconstruction) -> Measurement:
         (inclination, pa), diameter, dark = _orientations(fitted.values), abs(fitted.values[:, 4]), darkening(fitted)
         # The uniform disc whose first lobe is the same (Hanbury Brown et al. 1974).
         uniform = diameter * np.sqrt(abs((1 - 7 * dark / 15) / (1 - dark / 3)))
-        return np.column_stack([diameter, dark, uniform, np.cos(np.radians(inclination)), near(pa, found_pa, 180)])
+        return np.column_stack([diameter, dark, uniform, 1 - np.cos(np.radians(inclination)), near(pa, found_pa, 180)])
 
     return Measurement(_DISC_UNITS, measure)
