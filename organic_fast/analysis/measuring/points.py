@@ -15,7 +15,7 @@ from .quantities import Measurement, near
 _MARGIN = 0.6, 2.0
 _SAME = 1.5  # lambda / 2B: a draw's star or component this near to a source is that source
 _SIZED = 2.5  # pixels: a smaller source has the size of the pixels that it is shared among
-# An island is a patch of the smoothed image above this share of its peak. It counts as a resolved star if it is under so
+# An island is a patch of the smoothed image above this share of its peak. It is a resolved star if it is under so
 # many lambda / 2B across and has this share of the image's flux, and if such islands hold this share together.
 _SHORE, _COMPACT, _FAINTEST, _TOGETHER = 0.02, 5.0, 0.03, 0.8
 UNITS = {"flux": "", "ratio": "", "east": "mas", "north": "mas", "separation": "mas", "pa": "deg", "diameter": "mas"}
