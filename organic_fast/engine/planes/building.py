@@ -71,9 +71,7 @@ def first_stack(problem: Problem, variation: Variation, grey: Solution, wave: fl
         if epochs > 1:
             across[EPOCH] = np.kron(in_time[EPOCH], np.ones((len(line) - 2, 1)))
         layers.append(_added(problem, LINE, own_spread, _LINE_FLUX, halo, across))
-    # The planes' own fluxes take the place of the image's spectral index.
-    spectrum = grey.scene.parts[0][1].values() if len(nodes) > 1 else ()
-    return Stack(tuple(layers), grey.scene, tuple(name for name in grey.free if name not in spectrum))
+    return Stack(tuple(layers), grey.scene, grey.free)
 
 
 def _tie(name: str, acts_on: str, pattern: Array, amplitude: float, size: int) -> Tie:

@@ -67,7 +67,7 @@ class Evidence:
     """Of one fitted stack, for other amplitudes of its ties. It learns the errors first, if it is asked to."""
 
     def __init__(self, parts: Sequence[Part], stack: Stack, bars: Bars, learn_noise: bool) -> None:
-        self.stack, self.cost, learned = stack, stack.cost, list[Learned]()
+        self.stack, self.cost, self.volume, learned = stack, stack.cost, 0.0, list[Learned]()
         self.systems: list[tuple[Tensor, Tensor, Tensor]] = []  # each part's curvature, pull, and its columns' ties
         self.scales = torch.ones(len(stack.ties) + 1, dtype=torch.float64)  # the last is for columns of no tie
         self._squares = torch.zeros_like(self.scales)  # of the fitted values that the data can see
@@ -79,7 +79,8 @@ class Evidence:
             self.systems.append((posterior.curvature, posterior.pull, owners))
             self._squares.index_add_(0, linear.owners % len(self.scales), linear.now**2)
             weights = Weights(errors.bars, linear.blocks)
-            self.cost += weights.chi2(linear.residuals + torch.from_numpy(errors.bars.offset)) / 2 + weights.volume()
+            self.cost += weights.chi2(linear.residuals + torch.from_numpy(errors.bars.offset)) / 2
+            self.volume += weights.volume()
             learned.append(errors)
         self.learned = _joined(parts, learned)
         self._solve()
@@ -100,7 +101,11 @@ class Evidence:
     @property
     def value(self) -> float:
         """Its logarithm. It rests on the fit that was reached, and on the linear model for a change of amplitudes."""
-        return self.occam - self.cost - self.learned.cost + self.fitted - self._first
+        return self.after(self.cost - self.fitted + self._first)
+
+    def after(self, cost: float) -> float:
+        """The same, for a further fit under these errors and amplitudes that reached this cost."""
+        return self.occam - self.volume - self.learned.cost - cost
 
     def choose_amplitudes(self) -> None:
         """MacKay's (1992) rule: a tie's variance is its sum of squares over the number of values that the data fix.

@@ -55,12 +55,8 @@ def finalist(model: Model, parts: Sequence[Part], rivals: Sequence[Fitted]) -> F
 
 def unchanging(model: Model, parts: Sequence[Part], first: Stack) -> Fitted:
     """The grey solution of a first stack, with its own errors."""
-    stack, learn_noise = (
-        first.with_ties([x if x.name == SHARED else None for x in first.ties]),
-        model.problem.settings.learn_noise,
-    )
-    bars = Evidence(parts, stack, Bars.quoted(model.problem.data), learn_noise).learned.bars
-    return _judged(Evidence(parts, fitted(model, stack, bars, _FLOOR_PASSES), bars, learn_noise), False)
+    stack = first.with_ties([tie if tie.name == SHARED else None for tie in first.ties])
+    return _improved(model, parts, stack, Bars.quoted(model.problem.data), model.problem.settings.learn_noise)
 
 
 def from_still(model: Model, parts: Sequence[Part], first: Stack, still: Fitted) -> Fitted:
@@ -114,9 +110,10 @@ def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, lea
         # A fit that stops early beside a null may be caught on its phase, and floors let it pass.
         if len(stack.costs) < passes and model.problem.faintest_among(visibilities(model, stack)).min() < _NULL:
             stack = fitted(model, fitted(model, stack, bars, passes, _LOWER_FLOOR), bars, passes)
+        log.debug("fitted: evidence %.1f after %d passes", evidence.after(stack.costs[-1]), len(stack.costs))
         if last or not stack.varies:
             break
-    return replace(now, stack=stack)
+    return replace(now, stack=stack, evidence=evidence.after(float(stack.costs[-1])))
 
 
 def _judged(evidence: Evidence, prune: bool) -> Fitted:

@@ -21,6 +21,7 @@ from .model import Model, Painter
 _MOST_CELLS, _MOST_ENTRIES = 600, 5_000_000  # the second limits cells times points
 _FAINTEST_CELL = 1e-4  # of the peak
 _MOST_COLUMNS, _FEWEST_COLUMNS = 1400, 4  # in all, and of each field
+_NULL = 1e-3  # a fainter visibility is taken as this bright, since its phase would turn without limit
 _SEEN = 0.03  # the least information, beside the prior's 1, of a combination that is kept
 
 
@@ -60,7 +61,8 @@ class StackLinear(Linear):
         total = blended(mix, normalised, sums)
         self.model = problem.misfit.observables(torch.view_as_complex(total.contiguous()))
         self.residuals = problem.misfit.residuals(self.model, problem.measured)
-        self.tangents = Tangents(problem.geometry, torch.view_as_complex(total.contiguous()), self.model)
+        lifted = total * (_NULL / (total.norm(dim=1, keepdim=True) + 1e-30)).clamp(min=1)
+        self.tangents = Tangents(problem.geometry, torch.view_as_complex(lifted.contiguous()), self.model)
         self._share = (mix[0] / (1 + mix[0] * normalised * (sums[:, 0] - 1))).float()
 
         self.parts, first = list[Block](), 0

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from ... import rng
@@ -12,6 +13,7 @@ from ...physics.noise import Bars
 from ...physics.scene import Scene
 from ..auto.laplace import Posterior
 from ..auto.posterior import WIDER, is_astray
+from ..combine import best_match, origin_is_free
 from ..result import Reconstruction
 from ..settings import Settings
 from .descent import descend
@@ -54,6 +56,7 @@ class PlaneSampler:
     def __init__(self, settings: Settings, result: Reconstruction) -> None:
         assert result.ensemble and result.planes and result.planes.stack and settings.vary
         self.ensemble, self.stack, self.frame = result.ensemble, result.planes.stack, result.frame
+        self.reference = result.planes.light(np.ones(result.planes.axes.shape))
         self.model = model_of(settings, self.ensemble.frame)
         self.parts, self._starts = parts_of(self.model, settings.vary), dict[bool, _Start]()
 
@@ -73,9 +76,18 @@ class PlaneSampler:
             found = self._draws(given[own], None if counts is None else counts[own])
             stacks |= dict(zip(given[own].tolist(), found, strict=True))
         return [
-            (drawn(self.model, x, self.frame), x.scene, float(np.mean((residuals(self.model, x) / errors) ** 2)))
+            (self._drawn(x), x.scene, float(np.mean((residuals(self.model, x) / errors) ** 2)))
             for x in map(stacks.__getitem__, numbers)
         ]
+
+    def _drawn(self, stack: Stack) -> np.ndarray:
+        """Where no star fixes the position, all the planes move together onto those that were delivered."""
+        light, problem = drawn(self.model, stack, self.frame), self.model.problem
+        if problem.settings.support is not None or not origin_is_free(problem.data, stack.scene):
+            return light
+        offset = best_match(light.sum(axis=(0, 1), dtype=np.float64), self.reference, True, False)[1]
+        planes = (ndimage.shift(plane, offset, mode="grid-wrap") for plane in light.reshape(-1, *light.shape[2:]))
+        return np.reshape(list(planes), light.shape).clip(min=0)
 
     def _draws(self, numbers: Tensor, counts: Tensor | None) -> list[Stack]:
         """All of one sign."""
