@@ -16,7 +16,6 @@ from ..settings import Settings
 from .contest import Entry, annealed, fitted, ranked
 from .finals import finals
 from .framing import centre, final_frame
-from .laplace import Weights
 from .learning import Learned
 from .problem import Problem
 from .reconstruction import delivered, survey_problem
@@ -32,12 +31,6 @@ class _Surveyed:
     likelihood: float  # the logarithm of the evidence, which here compares between different errors
 
 
-def _likelihood(best: Entry, learned: Learned) -> float:
-    weights = Weights(learned.bars, best.linear.blocks)
-    volume = float(weights.own.log().sum() + weights.strength.log().sum() / 2)
-    return best.evidence - volume - learned.cost
-
-
 @torch.no_grad()
 def compared(points: Sequence[Settings]) -> Iterator[tuple[Reconstruction, float]]:
     """Each point's result and the logarithm of its evidence. Points with no pixel size take the leader's frame."""
@@ -46,7 +39,7 @@ def compared(points: Sequence[Settings]) -> Iterator[tuple[Reconstruction, float
         surveys: list[_Surveyed] = []
         for settings in points:
             entries, learned = survey(rough := replace(first, settings=settings))
-            surveys.append(_Surveyed(entries[0].solution, _likelihood(entries[0], learned)))
+            surveys.append(_Surveyed(entries[0].solution, entries[0].evidence - learned.cost))
             if surveys[-1] is max(surveys, key=lambda each: each.likelihood):
                 leading = rough, entries, learned
             bar.update()
