@@ -44,7 +44,9 @@ def first_stack(problem: Problem, variation: Variation, grey: Solution, wave: fl
     epochs, sizes = len(axes.mjds), {FIELD: problem.field.waves**2, FLUX: 1, PLACE: 2}
     spread = np.kron(np.eye(epochs), interpolation(nodes, axes.wavelengths).toarray().T)
     in_time, ones = _in_time(axes.mjds), np.ones((epochs * len(nodes), 1))
-    patterns = {name: np.kron(np.ones((epochs, 1)), x) for name, x in _in_wavelength(nodes, wave).items()}
+    patterns: dict[str, np.ndarray] = {
+        name: np.kron(np.ones((epochs, 1)), x) for name, x in _in_wavelength(nodes, wave).items()
+    }
     patterns |= {name: np.kron(x, np.ones((len(nodes), 1))) for name, x in in_time.items()}
 
     def changes(on: str, unit: float = 1) -> list[Tie]:
@@ -64,10 +66,13 @@ def first_stack(problem: Problem, variation: Variation, grey: Solution, wave: fl
         star = max(grey.scene.shapes, key=lambda shape: shape["flux"])
         halo = _halo(problem, _LINE_RADIUS * problem.resolution, star["east"], star["north"])
     else:
-        halo = _halo(problem, problem.frame.radius(image := problem.image(grey)), *problem.frame.centroid(image))
+        image = problem.image(grey)
+        halo = _halo(problem, problem.frame.radius(image), *problem.frame.centroid(image))
     for line in variation.lines:
         own_spread = np.kron(np.eye(epochs), interpolation(line, axes.wavelengths).toarray().T[:, 1:-1])
-        across = {CHANNEL: np.kron(np.ones((epochs, 1)), _across_line(len(line) - 2))} if len(line) > 3 else {}
+        across: dict[str, np.ndarray] = (
+            {CHANNEL: np.kron(np.ones((epochs, 1)), _across_line(len(line) - 2))} if len(line) > 3 else {}
+        )
         if epochs > 1:
             across[EPOCH] = np.kron(in_time[EPOCH], np.ones((len(line) - 2, 1)))
         layers.append(_added(problem, LINE, own_spread, _LINE_FLUX, halo, across))

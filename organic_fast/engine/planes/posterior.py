@@ -71,7 +71,7 @@ class PlaneSampler:
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[np.ndarray, Scene, float]]:
         """Each draw's planes, stars and reduced chi2. The arguments are those of the grey image's `Sampler`."""
-        given, stacks, errors = torch.tensor(numbers), {}, self.model.problem.data.column("error")
+        given, stacks, errors = torch.tensor(numbers), dict[int, Stack](), self.model.problem.data.column("error")
         for own in filter(torch.any, (given < 0, given > 0)):
             found = self._draws(given[own], None if counts is None else counts[own])
             stacks |= dict(zip(given[own].tolist(), found, strict=True))

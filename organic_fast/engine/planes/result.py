@@ -62,7 +62,7 @@ class Planes:
     @property
     def in_continuum(self) -> NDArray[np.bool_]:
         """(wavelengths,)"""
-        return ~np.any([(self.wavelengths > x[0]) & (self.wavelengths < x[-1]) for x in (*self.lines, [0])], axis=0)
+        return ~np.isin(self.wavelengths, [w for x in self.lines for w in self.wavelengths if x[0] < w < x[-1]])
 
     @property
     def has_colour(self) -> bool:
