@@ -12,12 +12,13 @@ from organic_fast.plots.errors import draw_contours
 if __name__ == "__main__":
     case = paper_case("C")
     errors, figure = of.bootstrap(case.data, STAR, ps=PS, nboot=100), new_figure(10.2, 3.8)
-    panels = {"Truth": case.truth, "Reconstruction": errors.image, "Brighter than its surroundings": errors.image}
+    convolved = errors.smoothed(errors.image)
+    panels = {"Truth": case.truth, "Reconstruction": errors.image, "Convolved, with asymmetries": convolved}
     for i, (title, image) in enumerate(panels.items()):
         axes = panel(figure, Box(0.75 + 3.15 * i, 0.5, 3.0, 3.0))
         draw_image(axes, image, PS, errors.beam if i else None, STAR, radius=18)
         caption(axes, title)
         if i:
             axes.set(ylabel="", yticklabels=[])
-    draw_contours(axes, errors, contrast=True)
+    draw_contours(axes, errors, asymmetry=True)
     save_figure(figure, Path(__file__).parents[1] / "docs" / "images" / "example.png", overwrite=True)
