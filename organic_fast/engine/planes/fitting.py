@@ -21,6 +21,8 @@ _FLOORS, _FLOOR_PASSES = (1.0, 0.3, 0.1), 40
 _LOWER_FLOOR = 0.03
 _ROUNDS, _PASSES = 4, 130
 _REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
+# Offsets that grow by this factor, and by this many error bars, must add this much to the log evidence.
+_CREEP = 1.5, 0.2, 50.0
 _NULL = 0.01  # visibility
 _SLIGHT = 0.2  # of the usual amplitudes
 _TIE_NEEDED = 2.0  # log evidence
@@ -99,7 +101,7 @@ def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
 
 def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, learn_noise: bool) -> Fitted:
     """The errors, the amplitudes and the images, each in turn."""
-    settings = model.problem.settings
+    settings, rounds = model.problem.settings, list[Fitted]()
     for number in range(_ROUNDS):
         evidence = Evidence(parts, stack, bars, learn_noise)
         now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars
@@ -110,10 +112,19 @@ def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, lea
         # A fit that stops early beside a null may be caught on its phase, and floors let it pass.
         if len(stack.costs) < passes and model.problem.faintest_among(visibilities(model, stack)).min() < _NULL:
             stack = fitted(model, fitted(model, stack, bars, passes, _LOWER_FLOOR), bars, passes)
-        log.debug("fitted: evidence %.1f after %d passes", evidence.after(stack.costs[-1]), len(stack.costs))
+        rounds.append(replace(now, stack=stack, evidence=evidence.after(float(stack.costs[-1]))))
+        log.debug("fitted: evidence %.1f after %d passes", rounds[-1].evidence, len(stack.costs))
+        if number and _creeps(*rounds[-2:]):
+            return rounds[-2]
         if last or not stack.varies:
             break
-    return replace(now, stack=stack, evidence=evidence.after(float(stack.costs[-1])))
+    return rounds[-1]
+
+
+def _creeps(before: Fitted, after: Fitted) -> bool:
+    """A faint halo and a gain in V2 can undo each other, and would grow from round to round for almost no evidence."""
+    old, new = (np.sqrt(np.mean((x.learned.bars.offset / before.learned.bars.own) ** 2)) for x in (before, after))
+    return bool(new > _CREEP[0] * old + _CREEP[1] and after.evidence < before.evidence + _CREEP[2])
 
 
 def _judged(evidence: Evidence, prune: bool) -> Fitted:
