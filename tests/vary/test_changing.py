@@ -46,7 +46,7 @@ def moved(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def coloured():
-    data = observed(COOLING, nights([59000], WAVES, (-3, -1, 1, 3)), wavelengths=WAVES)
+    data = observed(COOLING, nights([59000], WAVES), wavelengths=WAVES)
     return of.reconstruct(data, STAR, vary="wavelength", **QUICK)
 
 
