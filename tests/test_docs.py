@@ -18,7 +18,7 @@ import organic_fast as of
 from organic_fast import plots
 from organic_fast.backends.cpu import kernels
 from organic_fast.cli import main
-from organic_fast.engine.auto import contest
+from organic_fast.engine.auto import ranking
 from organic_fast.io.images import image_hdu, write_image
 from organic_fast.prior import prior as priors
 
@@ -55,8 +55,8 @@ def workplace(files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
     for name, recipe in of.RECIPES.items():
         monkeypatch.setitem(of.RECIPES, name, shortened(recipe))
-    descend = contest.descend
-    monkeypatch.setattr(contest, "descend", lambda *given: descend(*given[:3], min(given[3], 8)))
+    descend = ranking.descend
+    monkeypatch.setattr(ranking, "descend", lambda *given: descend(*given[:3], min(given[3], 8)))
     figures = plots.run_figures  # tests/test_plots.py draws them all
     monkeypatch.setattr(plots, "run_figures", lambda *given, **options: islice(figures(*given, **options), 1))
     yield

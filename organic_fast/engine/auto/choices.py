@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ...prior.outlines import HALO, RING, START, SURFACE
 from ..result import GIVEN, Choice
-from .contest import Entry
 from .delivery import Canvas, Group
+from .ranking import Entry
 from .solution import Solution
 from .stars import has_found_star
 

@@ -13,11 +13,11 @@ from ...prior.outlines import FORMULAS
 from ..result import Reconstruction
 from ..runner import progress_bar
 from ..settings import Settings
-from .contest import Entry, annealed, fitted, ranked
 from .finals import finals
 from .framing import centre, final_frame
 from .learning import Learned
 from .problem import Problem
+from .ranking import Entry, annealed, fitted, ranked
 from .reconstruction import delivered, survey_problem
 from .solution import Solution
 from .survey import survey

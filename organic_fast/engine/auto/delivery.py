@@ -17,11 +17,11 @@ from ...physics.noise import Bars
 from ...physics.scene import Scene
 from ...physics.units import Array
 from ..combine import best_match, half_turn_is_free, half_turned, mean_scene, origin_is_free
-from .contest import Entry
 from .drawing import drawn, reach, with_components
 from .ensemble import Member
 from .laplace import Weights
 from .problem import Problem
+from .ranking import Entry
 from .solution import Solution
 
 # The evidence is only as good as the priors and the linear model, so a difference in its logarithm counts for less.

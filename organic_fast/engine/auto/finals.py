@@ -7,13 +7,13 @@ from ...errors import InputError
 from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...prior.outlines import FORMULAS, SURFACE
-from .contest import Entry, annealed, fitted, posterior_of, ranked, relearned
 from .framing import centre, final_frame
 from .generators import proposals
 from .knots import without_needless
 from .laplace import Linear
 from .learning import Learned, learn
 from .problem import Problem
+from .ranking import Entry, annealed, fitted, posterior_of, ranked, relearned
 from .solution import Solution
 
 _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2

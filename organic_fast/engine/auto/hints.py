@@ -18,10 +18,10 @@ from ...physics.noise import Bars, phase_mask
 from ...physics.observables import OBSERVABLES
 from ...physics.planes import bands
 from ...physics.units import Array, Indices
-from .contest import Entry
 from .laplace import Linear, Weights
 from .learning import Learned
 from .problem import Problem
+from .ranking import Entry
 
 HINT = "Try vary={!r}."
 _SIGNIFICANT, _CONFIRMED = 5.0, 2.2  # sigma among the rows, and among the tracks

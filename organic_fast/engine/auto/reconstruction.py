@@ -20,7 +20,6 @@ from ..scoring import frgl_of, measure
 from ..settings import Settings
 from . import reduction
 from .choices import choices, prior_of
-from .contest import Entry
 from .delivery import Group, chi2_of, choose_canvas, distance, members_of, modes_of
 from .ensemble import Ensemble, Member
 from .finals import finals
@@ -29,6 +28,7 @@ from .generators import bodies
 from .hints import hints
 from .learning import Learned
 from .problem import Problem
+from .ranking import Entry
 from .survey import survey
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from ...physics.noise import Bars
 from ...prior.outlines import HALO
 from . import knots, stars
-from .contest import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
 from .learning import Learned
 from .problem import Problem
+from .ranking import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
 from .sketches import AMPLITUDES, sketches
 from .solution import Solution
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...physics.noise import Bars, Noise
-from ..auto.contest import floored_loss, sifted
 from ..auto.learning import Learned, change
+from ..auto.ranking import floored_loss, sifted
 from .building import redrawn, with_moving_layer
 from .descent import descend
 from .evidence import Evidence, Part
@@ -72,7 +72,7 @@ def from_still(model: Model, parts: Sequence[Part], first: Stack, still: Fitted)
 
 
 def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0) -> Stack:
-    """`level` is that of the floors, as in `auto.contest.fitted`."""
+    """`level` is that of the floors, as in `auto.ranking.fitted`."""
     problem, stack = model.problem, redrawn(stack)
     loss = floored_loss(problem.data, bars, level, problem.faintest_among(visibilities(model, stack)))
     return descend(model, [stack], loss, passes)[0]
