@@ -8,6 +8,7 @@ from truths import NPIX, Case
 import organic_fast as of
 from organic_fast.errors import check_number, check_positive
 from organic_fast.io.sources import find_files
+from organic_fast.physics.scene import Scene
 
 _TRUTH = "_truth"
 
@@ -45,6 +46,8 @@ def folder_cases(folder: Path) -> list[Case]:
         if name + _TRUTH not in files:
             raise of.InputError(f"{path} has no {name}{_TRUTH}.fits beside it.")
         truth, data, (star, ps) = of.read_image(files[name + _TRUTH]), of.read_oifits(path), _settings(path)
+        if star.fenv < 1:  # every imager is told the wavelength at which the fractions hold, even if the file is not
+            star = Scene.of(star, (), data.sampling.wave).star
         if truth.ps is None:
             raise of.InputError(f"The header of {files[name + _TRUTH]} gives no pixel size. Give it CDELT1 and CDELT2.")
         ps = min(truth.ps * len(truth.pixels) / NPIX, data.resolution) if ps is None else ps

@@ -107,3 +107,10 @@ def test_a_generated_set_is_taken_by_name(monkeypatch):
     monkeypatch.setitem(suite.SETS, "dev", lambda seed, whole=suite.SETS["dev"]: whole(seed)[:1])
     (case,) = suite.chosen_cases(["dev"], 0)
     assert (case.name, case.star.fstar, case.original.pixels.shape) == ("dev/cluster_1", 0, (256, 256))
+
+
+def test_a_k_band_case_tells_every_imager_its_own_wave0(tmp_path):
+    of.write_oifits(of.simulate(np.eye(4), 0.5, channels=[2.1e-6, 2.2e-6, 2.3e-6]), tmp_path / "k.oifits")
+    write_image(np.eye(4), 0.5, tmp_path / "k_truth.fits")
+    (tmp_path / "k.json").write_text('{"fstar": 0.5}')
+    assert folder_cases(tmp_path)[0].star.wave0 == 2.2e-6
