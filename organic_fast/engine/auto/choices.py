@@ -40,9 +40,7 @@ def choices(canvas: Canvas, entries: Sequence[Entry], mode: Group) -> dict[str, 
 
     others = [each for each in entries if each.solution.outline.kind != best.outline.kind]
     outline = f"The best outline is {_outline(best)}." + lead(others, _outline(others[0].solution) if others else "")
-    field = (
-        f"{frame.width:.3g} mas hold the flux that was found within {problem.settings.data.resolution * 32:.3g} mas."
-    )
+    field = f"A field of {frame.width:.3g} mas holds the flux that the survey found."
     made = {
         "star": star,
         "prior": Choice(prior_of(best), outline if settings.formulas else given),
