@@ -159,6 +159,12 @@ def test_a_bare_star_is_found_and_a_low_night_adds_nothing_to_it():
     assert errors.significance.max() < 4
 
 
+@pytest.mark.parametrize("resolution", [50, 2000])
+def test_a_grey_star_in_a_bright_envelope_is_found_binned_or_not(shared, resolution):
+    star = of.reconstruct(of.read_oifits(shared / "real" / "aspro_gravity").bin(resolution), **PLAIN).sparco
+    assert (star.fstar, star.udstar) == pytest.approx((0.2, 2), rel=0.03)
+
+
 def test_a_source_far_from_the_star_is_found():
     result = of.reconstruct(observed(truth := blob(11, -7, 1.6)), STAR, **PLAIN)
     assert result.noise.as_quoted and misplaced(result, truth) < 0.05

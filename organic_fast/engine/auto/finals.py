@@ -19,7 +19,7 @@ from .solution import Solution
 _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
 # How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
 _QUALIFYING, _CONTENDING = 25.0, 40.0
-_SETBACK = 10.0  # the fall in log evidence at which new errors are given up
+_SETBACK = 200.0, 10.0  # the fall in log evidence at which a fit is undone: under the same errors, and under new ones
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
 _LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), 0.57  # of the generators' first fits, and the field's after them
 _PROMISING = 4.0  # times the lowest misfit of any generator's image
@@ -51,7 +51,8 @@ def finals(
         )
         entries = ranked(problem, fitted(problem, solutions, learned.bars, passes), learned.bars, final=last)
         # Errors learned from a solution that fits the noise come out too small, and the next fit would chase it.
-        if changed and entries[0].evidence - learned.cost < before[0][0].evidence - before[1].cost - _SETBACK:
+        # On very precise data, a fit can also be thrown off when its outline is drawn afresh.
+        if entries[0].evidence - learned.cost < before[0][0].evidence - before[1].cost - _SETBACK[changed]:
             entries = [replace(each, solution=each.linear.solution) for each in before[0] if each not in beaten]
             learned = before[1]
             break

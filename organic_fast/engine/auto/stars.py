@@ -9,7 +9,7 @@ import torch
 from ...physics.fitting import spans_wavelengths
 from ..settings import FOUND
 from .problem import Problem
-from .solution import FLUX, Solution
+from .solution import EAST, FLUX, NORTH, Solution
 
 _RESOLVED = 2.2  # lambda / 2B: a larger star is a surface, and belongs in the image
 _NEAR = 1.3  # lambda / 2B: the radius within which a star must hold more flux than the image, unless its colour differs
@@ -67,6 +67,13 @@ def blends_in(problem: Problem, solution: Solution) -> bool:
     (east, north), scene = problem.frame.axes, solution.scene
     near = problem.image(solution)[torch.hypot(east, north[:, None]) < _NEAR * problem.resolution].sum()
     return scene.star.fstar < float(near) * solution.smooth_flux * scene.image_flux
+
+
+def has_core(problem: Problem, solution: Solution, flux: float) -> bool:
+    """Whether a knot of about this flux or more lies within the smooth image, as a star would in its envelope."""
+    image, knots = problem.image(solution), solution.knots
+    distances = np.hypot(*(knots[:, [EAST, NORTH]] - problem.frame.centroid(image.square())).T)
+    return bool(((knots[:, FLUX] > 0.7 * flux) & (distances < problem.frame.radius(image))).any())
 
 
 def is_one_of_several(problem: Problem, solution: Solution) -> bool:

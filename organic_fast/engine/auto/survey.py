@@ -58,7 +58,8 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     if stars.blends_in(problem, entries[0].solution):
         plain = replace(problem, settings=replace(problem.settings, find_star=False))
         others, its = survey(plain)
-        if others[0].evidence - its.cost > entries[0].evidence - learned.cost - _STAR_NEEDED:
+        found_again = stars.has_core(plain, others[0].solution, entries[0].solution.scene.star.fstar)
+        if not found_again and others[0].evidence - its.cost > entries[0].evidence - learned.cost - _STAR_NEEDED:
             return others, its
     return _with_stars_settled(problem, entries, learned.bars), learned
 
