@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from importlib.metadata import version
 
 import numpy as np
 import torch
@@ -10,13 +9,12 @@ from torch import Tensor
 
 from ..backends.interface import Stage
 from ..errors import InputError
-from ..version import __version__
 from .auto import reconstruction as auto
 from .combine import Cube, align, half_turn_is_free, mean_scene, median_image, origin_is_free, strays
 from .notes import notes
 from .pixel_size import choose_pixel_size
 from .planes import reconstruction as planes
-from .result import KEPT, NOT_FINITE, STRAY, Reconstruction, Record, Restarts
+from .result import KEPT, NOT_FINITE, STRAY, Reconstruction, Record, Restarts, versions_of
 from .runner import Outcome, progress_bar
 from .scoring import frgl_of, measure, total_loss
 from .search import Starts, tournament
@@ -119,7 +117,6 @@ def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Reconstru
 
 def _record(task: Task, planned: Plan) -> Record:
     settings, backend = task.settings, task.runner.backend
-    packages = ("torch", "numpy", *(["triton"] if backend.name == "triton" else []))
     return Record(
         recipe=settings.recipe.name,
         stages=tuple(map(asdict, planned.stages)),
@@ -135,6 +132,6 @@ def _record(task: Task, planned: Plan) -> Record:
         backend_reason=task.backend_reason,
         precision=backend.precision,
         device=str(backend.job.device),
-        versions={"organic_fast": __version__} | {package: version(package) for package in packages},
+        versions=versions_of(backend.name),
         smearing=settings.smearing,
     )

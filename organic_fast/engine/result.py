@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..physics.planes import check_place
 from ..physics.scene import Scene
 from ..physics.sparco import PARAMETERS, SPARCO
 from ..physics.units import Array, Indices
+from ..version import __version__
 from .auto.ensemble import Ensemble
 from .planes.result import Planes
 
@@ -103,6 +105,12 @@ class Call:
 
     arguments: str = ""  # of `reconstruct`, as Python
     command: str = ""  # for a shell
+
+
+def versions_of(backend: str) -> dict[str, str]:
+    """For `Record.versions`."""
+    packages = ("torch", "numpy", *(["triton"] if backend == "triton" else []))
+    return {"organic_fast": __version__} | {package: version(package) for package in packages}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ...physics.units import Array
 from ..combine import best_match, half_turn_is_free, half_turned, mean_scene, origin_is_free
 from .drawing import drawn, reach, with_components
 from .ensemble import Member
-from .laplace import Weights
+from .laplace import chi2_under
 from .problem import Problem
 from .ranking import Entry
 from .solution import Solution
@@ -61,7 +61,7 @@ class Group:
 def chi2_of(problem: Problem, bars: Bars, image: Array, scene: Scene) -> float:
     """Of an image on the problem's frame."""
     residuals = problem.residuals(problem.transform(torch.from_numpy(image)[None])[0], problem.geometry.mix(scene))
-    return Weights(bars, torch.from_numpy(problem.data.blocks)).chi2(residuals + torch.from_numpy(bars.offset))
+    return chi2_under(bars, problem.data, residuals)
 
 
 def _affordable(chi2: float, least: float) -> bool:

@@ -16,6 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...physics.noise import Bars
+from ...physics.observations import Observations
 from ...physics.tangents import Tangents
 from ...physics.units import MAS, Array
 from .problem import Problem, mixed
@@ -94,9 +95,9 @@ class Linear:
 
     def knot_columns(self, knots: Array) -> Tensor:
         """(points, knots) the change of the model for a unit of flux in each of these further knots."""
-        share, alone = self.problem.geometry.mix(self.solution.scene)[0], self.problem.knot_visibilities(knots)
-        whole = mixed(self.seen, self.unknowns.mix) - self.problem.geometry.mix(self.solution.scene)[1:]
-        return self.tangents((share * alone - whole).flatten(1).T.contiguous())
+        stars, alone = self.problem.geometry.mix(self.solution.scene), self.problem.knot_visibilities(knots)
+        whole = mixed(self.seen, self.unknowns.mix) - stars[1:]
+        return self.tangents((stars[0] * alone - whole).flatten(1).T.contiguous())
 
 
 class Weights:
@@ -133,6 +134,11 @@ class Weights:
 
     def chi2(self, residuals: Tensor) -> float:
         return float(self.whitened(residuals[:, None]).square().sum())
+
+
+def chi2_under(bars: Bars, data: Observations, residuals: Tensor) -> float:
+    """Of the model less the data as quoted, once the bars' offsets are taken off those."""
+    return Weights(bars, torch.from_numpy(data.blocks)).chi2(residuals + torch.from_numpy(bars.offset))
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +197,7 @@ class Posterior:
         self.amplitude = float(_AMPLITUDES[place])
 
     def evidence(self) -> float:
-        """The logarithm of the evidence, up to a constant that depends only on the data and the bars.
+        """The logarithm of the evidence, up to a constant that depends only on the data.
 
         It rests on the fit that was really reached, and on the linear model for a change of amplitude.
         """

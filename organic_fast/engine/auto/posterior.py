@@ -26,7 +26,7 @@ from .delivery import Canvas, Overlay
 from .descent import Centres, descend
 from .ensemble import Member
 from .generators import bodies
-from .laplace import Linear, Posterior, Weights
+from .laplace import Linear, Posterior, chi2_under
 from .problem import Problem
 from .solution import Solution
 
@@ -40,22 +40,24 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def is_astray(residuals: Tensor, usual: Tensor, bars: Bars, data: Observations) -> bool:
     """Whether a draw has not converged, by its residuals and those of its solution."""
-    weights, offset = Weights(bars, torch.from_numpy(data.blocks)), torch.from_numpy(bars.offset)
-    return not weights.chi2(residuals + offset) < _ASTRAY[0] * max(weights.chi2(usual + offset), len(data)) + _ASTRAY[1]
+    return (
+        not chi2_under(bars, data, residuals) < _ASTRAY[0] * max(chi2_under(bars, data, usual), len(data)) + _ASTRAY[1]
+    )
 
 
 class _Start:
     """The linear model's answer to a draw, from which the true one is a short way off."""
 
-    def __init__(self, problem: Problem, solution: Solution, posterior: Posterior) -> None:
-        self.solution, self.posterior, self.linear = posterior.linear.solution, posterior, posterior.linear
+    def __init__(self, posterior: Posterior) -> None:
+        self.posterior, self.linear = posterior, posterior.linear
+        problem, solution = self.linear.problem, self.linear.solution
         self.at_cells = (problem.field.at(problem.frame, *self.linear.places) * solution.amplitude).float()
         covariance = (self.at_cells @ self.at_cells.T).double()
         self.root = torch.linalg.cholesky(covariance + 1e-3 * solution.amplitude**2 * torch.eye(len(covariance)))
 
     def __call__(self, noise: Tensor, waves: Tensor, latents: Tensor) -> list[Solution]:
         """For (draws, points) changes of the data, and (draws, ...) means of the prior."""
-        linear, posterior, solution, cells = self.linear, self.posterior, self.solution, self.linear.cells
+        linear, posterior, solution, cells = self.linear, self.posterior, self.linear.solution, self.linear.cells
         moves = torch.cat([(waves.flatten(1).float() @ self.at_cells.T).double(), latents], dim=1).T
         misses = posterior.weights(noise.T - linear.columns[:, : len(moves)] @ moves)
         mends = torch.cholesky_solve(linear.columns.T @ misses, posterior.root)
@@ -87,8 +89,7 @@ class Sampler:
         if (member, widened) not in self._starts:
             solution = self.ensemble.members[member].solution
             solution = replace(solution, amplitude=solution.amplitude * (WIDER if widened else 1))
-            posterior = Posterior(Linear(self.problem, solution), self.ensemble.bars)
-            self._starts[member, widened] = _Start(self.problem, solution, posterior)
+            self._starts[member, widened] = _Start(Posterior(Linear(self.problem, solution), self.ensemble.bars))
         return self._starts[member, widened]
 
     @torch.no_grad()
@@ -122,7 +123,7 @@ class Sampler:
         )
         if counts is None and (rows := np.flatnonzero(list(astray)).tolist()):
             centres = Centres(waves[rows], [latents[row] for row in rows])
-            again = descend(problem, [origins[row].solution for row in rows], loss[rows], 3 * _PASSES, centres)
+            again = descend(problem, [origins[row].linear.solution for row in rows], loss[rows], 3 * _PASSES, centres)
             for row, solution in zip(rows, again, strict=True):
                 solutions[row], residuals[row] = solution, problem.residuals_of(solution)
         errors = torch.from_numpy(problem.data.column("error"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 
 import numpy as np
 import torch
@@ -10,11 +9,9 @@ import torch
 from ...backends.likelihood import Evaluator
 from ...physics.noise import Noise
 from ...physics.observations import Observations
-from ...physics.sparco import PARAMETERS
 from ...physics.units import Array
-from ...version import __version__
 from ..notes import notes
-from ..result import KEPT, OUTRANKED, RIVAL, Fit, Mode, Reconstruction, Record, Restarts
+from ..result import KEPT, OUTRANKED, RIVAL, Fit, Mode, Reconstruction, Record, Restarts, versions_of
 from ..runner import progress_bar
 from ..scoring import frgl_of, measure
 from ..settings import Settings
@@ -101,7 +98,7 @@ def _restarts(
     entries: Sequence[Entry], members: Sequence[Member], best: Group, fits: Sequence[Fit], frgl: Array
 ) -> Restarts:
     status = tuple(KEPT if n in best.numbers else RIVAL if each.weight else OUTRANKED for n, each in enumerate(members))
-    fdata, count = np.array([fit.fdata for fit in fits]), max(len(best.scene.named), len(PARAMETERS))
+    fdata, count = np.array([fit.fdata for fit in fits]), len(best.scene.named)
     values = _rows([*(fit.scene.vector().numpy()[:count] for fit in fits), np.zeros(count)])[:-1]
     costs = _rows([2 * each.solution.costs / len(each.linear.problem.data) for each in entries])
     costs = costs[:, : entries[0].linear.problem.settings.recipe.steps]  # a beaten finalist's last fit may be longer
@@ -110,8 +107,6 @@ def _restarts(
 
 
 def _record(settings: Settings, likelihood: Evaluator, entries: Sequence[Entry], restarts: Restarts) -> Record:
-    backend = likelihood.name
-    packages = ("torch", "numpy", *(["triton"] if backend == "triton" else []))
     return Record(
         recipe=settings.recipe.name,
         stages=({"steps": restarts.losses.shape[1], "limit": settings.recipe.passes, "optimiser": "L-BFGS"},),
@@ -123,10 +118,10 @@ def _record(settings: Settings, likelihood: Evaluator, entries: Sequence[Entry],
         fit=entries[0].solution.free,
         prior=settings.prior_name,
         prior_digest=settings.prior_digest,
-        backend=backend,
+        backend=likelihood.name,
         backend_reason="It is the fastest that can run this." if settings.backend == "auto" else "It was asked for.",
         precision="fp64" if likelihood.dtype == torch.float64 else "fp32",
         device=str(likelihood.device),
-        versions={"organic_fast": __version__} | {package: version(package) for package in packages},
+        versions=versions_of(likelihood.name),
         smearing=settings.smearing,
     )

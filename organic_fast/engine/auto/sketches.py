@@ -8,7 +8,7 @@ import torch
 from ...physics.noise import Bars
 from ...prior.outlines import FORMULAS, HALO, RING, SHARED, START, SURFACE, Outline, log_images
 from . import knots
-from .laplace import Linear, Posterior, Weights
+from .laplace import Linear, Posterior, chi2_under
 from .problem import Problem
 from .solution import EAST, NORTH, Solution
 from .stars import with_star
@@ -31,7 +31,7 @@ def cost(problem: Problem, solution: Solution, bars: Bars) -> float:
         log_images(problem.bodies[outline.kind], outline, latents, frame, problem.resolution) + problem.barred
     ).exp()
     residuals = problem.residuals(problem.transform(images)[0], problem.mix(solution))
-    chi2 = Weights(bars, torch.from_numpy(problem.data.blocks)).chi2(residuals + torch.from_numpy(bars.offset))
+    chi2 = chi2_under(bars, problem.data, residuals)
     return (chi2 + float(latents.square().sum())) / 2 if np.isfinite(chi2) else np.inf
 
 

@@ -13,7 +13,7 @@ from ...physics.planes import Axes
 from ...physics.scene import Scene
 from ...physics.units import Array
 from ..auto.drawing import reach, with_knots_drawn
-from ..auto.laplace import Weights
+from ..auto.laplace import chi2_under
 from ..auto.problem import Problem
 from ..auto.solution import EAST, FLUX, NORTH
 from .layers import Stack
@@ -59,8 +59,7 @@ def observables(problem: Problem, axes: Axes, planes: np.ndarray, scene: Scene) 
 
 
 def chi2_of(problem: Problem, bars: Bars, model: torch.Tensor) -> float:
-    residuals = problem.misfit.residuals(model, problem.measured) + torch.from_numpy(bars.offset)
-    return Weights(bars, torch.from_numpy(problem.data.blocks)).chi2(residuals)
+    return chi2_under(bars, problem.data, problem.misfit.residuals(model, problem.measured))
 
 
 def choose_frame(model: Model, stack: Stack, bars: Bars) -> Frame:
