@@ -5,6 +5,8 @@ Each command is a module with `add_arguments(parser)` and `run(args)`. It import
 """
 
 import argparse
+import atexit
+import gc
 import re
 import shlex
 import sys
@@ -57,6 +59,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 1 for bad input or a failing file, 2 for bad usage, 130 for Ctrl-C, else what `run` returns."""
+    if argv is None:
+        own_process()
     running = COMMAND.set(shlex.join([PROGRAM, *(sys.argv[1:] if argv is None else argv)]))
     try:
         args = build_parser().parse_args(argv)
@@ -72,6 +76,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         COMMAND.reset(running)
+
+
+def own_process() -> None:
+    """Spare a command most of a second, in which Python would search the modules of PyTorch for garbage."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _report(kind: str, message: object) -> None:

@@ -70,5 +70,7 @@ def _is_options(word: str) -> bool:
 def main() -> int:
     """`organic-fast-oimaging`, which takes the protocol's arguments directly, under whatever name links to it."""
     from . import main as organic_fast
+    from . import own_process
 
+    own_process()
     return organic_fast(["oimaging", *sys.argv[1:]])

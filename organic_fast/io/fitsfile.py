@@ -1,4 +1,4 @@
-"""Opening a FITS file that is whole and of bounded size."""
+"""Opening a FITS file that is whole and of bounded size, and making tables."""
 
 import gzip
 import io
@@ -7,7 +7,7 @@ import re
 import threading
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -62,6 +62,13 @@ def open_fits(path: Path, max_bytes: int, *, padded: bool = True) -> fits.HDULis
     if content[end:].strip(b"\0 \t\r\n"):
         raise InputError(f"{path} is truncated or damaged: what follows its first {end:,} bytes is no whole HDU.")
     return hdus
+
+
+def binary_table(name: str, columns: Sequence[fits.Column] | np.ndarray) -> fits.BinTableHDU:
+    """As `BinTableHDU.from_columns`, which would spend a tenth of a second on importing `astropy.table`."""
+    hdu = fits.BinTableHDU()
+    hdu.data, hdu.name = fits.FITS_rec.from_columns(columns), name
+    return hdu
 
 
 def _check_sizes(content: bytes, path: Path) -> None:

@@ -20,6 +20,7 @@ from ...physics.provenance import CENTRES, Provenance, Station
 from ...physics.units import Indices
 from ...version import __version__
 from ..cards import encode_text
+from ..fitsfile import binary_table
 from .correlations import MatrixWriter
 from .layout import OutputTable, arrange, paired, share_channels
 from .standard import (
@@ -148,7 +149,7 @@ def _table(name: str, rows: int, columns: dict[str, Column], cards: dict[str, An
         fits.Column(column, form, unit or None, array=values if np.ndim(values) else np.full(rows, values))
         for column, (form, unit, values) in columns.items()
     ]
-    hdu = fits.BinTableHDU.from_columns(definitions, name=name, ver=1)
+    hdu = binary_table(name, definitions)
     encoded = {key: encode_text(value) if isinstance(value, str) else value for key, value in cards.items()}
     hdu.header.update({"OI_REVN": 1 if name in (FLUX.extname, "OI_CORR") else 2, **encoded})
     return hdu

@@ -8,6 +8,7 @@ from astropy.io import fits
 from ...engine.planes.result import Planes
 from ...engine.result import Reconstruction
 from ...physics.units import Array
+from ..fitsfile import binary_table
 from ..images import Cards, image_hdu
 from .header import fit_cards, run_cards
 from .tables import table_hdu
@@ -62,7 +63,7 @@ def _cube(images: np.ndarray, ps: float, cards: Cards, axes: dict[str, Array]) -
             column = fits.Column(
                 name, f"{len(values)}D", _AXES[name], dim=f"(1,{len(values)})", array=values[None, :, None]
             )
-            tables.append(fits.BinTableHDU.from_columns([column], name=f"WCS-{name}"))
+            tables.append(binary_table(f"WCS-{name}", [column]))
         world |= own
     hdu = image_hdu(images.reshape(-1, *images.shape[-2:]), ps, {**cards, **world})
     hdu.data = hdu.data.reshape(*(len(values) for values in reversed(axes.values())), *images.shape[-2:])

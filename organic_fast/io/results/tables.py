@@ -12,13 +12,14 @@ from ...physics.measurements import Measurements
 from ...physics.observables import OBSERVABLES
 from ...physics.observations import Observations
 from ...physics.provenance import Provenance, Station
+from ..fitsfile import binary_table
 
 
 def table_hdu(name: str, columns: Mapping[str, np.ndarray], units: Mapping[str, str] | None = None) -> fits.BinTableHDU:
     rows = np.rec.fromarrays(
         list(columns.values()), dtype=[(key, array.dtype, array.shape[1:]) for key, array in columns.items()]
     )
-    hdu = fits.BinTableHDU.from_columns(rows, name=name)
+    hdu = binary_table(name, rows)
     for key, unit in (units or {}).items():
         hdu.columns[key].unit = unit
     return hdu
