@@ -26,6 +26,9 @@ def _signed(value: int) -> int:
     return value - 2**64
 
 
+_GOLDEN = _signed(0x9E3779B97F4A7C15)
+
+
 def _shifted(x: Tensor, bits: int) -> Tensor:
     """A logical right shift; torch's is arithmetic."""
     return (x >> bits) & (2 ** (64 - bits) - 1)
@@ -35,7 +38,8 @@ def derive(key: Tensor | int, *counters: Tensor | int) -> Tensor:
     """The int64 key reached from `key` through `counters`, which broadcast against each other."""
     x = torch.as_tensor(key, dtype=torch.int64)
     for counter in counters:
-        x = x + (torch.as_tensor(counter, device=x.device) + 1) * _signed(0x9E3779B97F4A7C15)
+        step = (torch.as_tensor(counter, device="cpu" if isinstance(counter, int) else x.device) + 1) * _GOLDEN
+        x = x + step  # a single number on the CPU is added without being sent to a card
         x = (x ^ _shifted(x, 30)) * _signed(0xBF58476D1CE4E5B9)
         x = (x ^ _shifted(x, 27)) * _signed(0x94D049BB133111EB)
         x = x ^ _shifted(x, 31)

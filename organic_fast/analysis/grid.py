@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from ..backends.interface import Runs
 from ..engine.pixel_size import choose_pixel_size
-from ..engine.reconstruction import Plan, collect, execute, find_starts, plan
+from ..engine.reconstruction import Plan, collect, execute_chains, find_starts, plan
 from ..engine.result import Reconstruction
 from ..engine.runner import progress_bar
 from ..engine.settings import Settings
@@ -32,7 +32,7 @@ def _run_together(tasks: Sequence[Task]) -> Iterator[Reconstruction]:
     settled = plan(middle)
     plans = [settled if task is middle else Plan(find_starts(task), settled.stages) for task in tasks]
     if middle.settings.recipe.chained:
-        yield from map(execute, tasks, plans)
+        yield from execute_chains(tasks, plans)
         return
     each = len(settled.starts)
 

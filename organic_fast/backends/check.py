@@ -80,7 +80,7 @@ def _running(job: Job, stage: Stage) -> Job:
 def _trajectory(backend: Backend, stage: Stage) -> tuple[Tensor, Tensor]:
     batch = backend.prepare(trial_runs(backend.job, _RUNS, 2.0))
     before = batch.images(stage.norm).double()
-    return batch.advance(stage, 0, stage.steps).double(), batch.images(stage.norm) - before
+    return batch.advance(stage, 0, stage.steps).cpu().double(), batch.images(stage.norm) - before
 
 
 def compare(kind: type[Backend], job: Job, stage: Stage) -> Comparison:
@@ -95,10 +95,10 @@ def milliseconds_per_step(kind: type[Backend], job: Job, stage: Stage, seconds: 
     backend = kind(_running(job, stage))
     count, stage = min(backend.capacity, 200), replace(stage, steps=10_000)
     batch, steps = backend.prepare(trial_runs(job, count, 2.0 if stage.rates.convs else 0.0)), 2
-    batch.advance(stage, 0, steps)
+    batch.advance(stage, 0, steps).cpu()
     while True:
         start = time.perf_counter()
-        batch.advance(stage, 1, steps)
+        batch.advance(stage, 1, steps).cpu()  # which waits for a card
         if (elapsed := time.perf_counter() - start) > seconds / 2 or steps >= 5000:
             return 1e3 * elapsed / (steps * count)
         steps = min(math.ceil(steps * seconds / elapsed), 5000)

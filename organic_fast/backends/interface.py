@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -135,7 +134,11 @@ def dropout_masks(discriminator: Discriminator, keys: Tensor, first: int, count:
 
 
 class Batch(ABC):
-    """Runs in flight. Everything it returns is a fresh CPU tensor. A run that goes non-finite affects no other."""
+    """Runs in flight. A run that goes non-finite affects no other.
+
+    `advance` and `score` leave their results on the backend's `device`, so they do not make the host wait for a card.
+    Every other method returns a fresh CPU tensor.
+    """
 
     def __init__(self, backend: "Backend", runs: Runs) -> None:
         """A subclass makes its state ready first."""
@@ -144,8 +147,12 @@ class Batch(ABC):
 
     def restart(self, runs: Runs) -> None:
         """Begin as many new runs, each from the generator weights that its predecessor left: a chain."""
-        self._begin(runs, self._owner.job.geometry.loss(runs.weights).to(self._owner.dtype))
-        self._linearise(runs.values)
+        owner = self._owner
+        self._loss, self._reach = owner.loss(runs.weights), None
+        self._begin(runs, self._loss)
+        if owner.job.fit and owner.device.type != "cpu":
+            self._reach = owner.free.reach(runs.values)
+        self._linearise(runs.values.to(owner.device) if owner.job.fit else runs.values)
 
     def advance(self, stage: Stage, start: int, count: int) -> Tensor:
         """Take steps `start` to `start + count` of `stage`; Adam starts afresh where `start` is zero.
@@ -156,21 +163,45 @@ class Batch(ABC):
             return self._steps(stage, start, count)
         losses, stop = [], start + count
         while start < stop:
-            if start % _LINEAR_STEPS == 0 and (shifts := self._shifts()).any():
-                self._linearise(self._owner.free.moved(self._values, shifts))
+            if start % _LINEAR_STEPS == 0:
+                self._follow_shifts()
             losses.append(self._steps(stage, start, min(stop - start, _LINEAR_STEPS - start % _LINEAR_STEPS)))
+            self._shifted |= stage.rates.sparco > 0
             start += losses[-1].shape[1]
         return torch.cat(losses, dim=1)
 
+    def score(self, norm: str, loss: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The `images`, which hold only until the batch is next used, and their (runs,) float64 reduced chi2.
+
+        `loss` is a table from the backend's `loss`, for other weights than the runs' own.
+        """
+        self._follow_shifts()
+        flux, fdata = self._score(norm, self._loss if loss is None else loss)
+        return flux, fdata.double()
+
     def values(self) -> Tensor:
         """(runs, values) float64. Values that no stage fitted are those given, exactly."""
-        return self._owner.free.moved(self._values, self._shifts()) if self._owner.job.fit else self._values.clone()
+        return self._present_values().to("cpu", copy=True)
+
+    def _present_values(self) -> Tensor:
+        return self._owner.free.moved(self._values, self._shifts()) if self._shifted else self._values
+
+    def _follow_shifts(self) -> None:
+        if self._shifted:
+            self._linearise(self._present_values())
 
     def _linearise(self, values: Tensor) -> None:
-        free, self._values = self._owner.free, values
+        owner, self._values, self._shifted = self._owner, values, False
         # Wider by more than fp32 rounds, so that a value which is driven to its limit ends exactly on it.
-        limits = (free.limits(values) * (1 + 2.0**-23)).clamp(-_LINEAR_REACH, _LINEAR_REACH)
-        self._set_mix(free.linearised(values, self._owner.dtype), limits.to(self._owner.dtype))
+        limits = (owner.free.limits(values) * (1 + 2.0**-23)).clamp(-_LINEAR_REACH, _LINEAR_REACH)
+        self._tables = owner.free.linearised(values, owner.dtype, self._reach).to(owner.device)
+        self._set_mix(self._tables, limits.to(owner.dtype))
+
+    def _score(self, norm: str, loss: Tensor) -> tuple[Tensor, Tensor]:
+        """`score`, while the shifts are zero."""
+        flux, likelihood = self.images(norm), self._owner.likelihood
+        x, *tables = (given.to(likelihood.device) for given in (flux, self._tables[:, 0].contiguous(), loss))
+        return flux, likelihood("fdata", x, Tables(*tables)).value.cpu()
 
     @abstractmethod
     def images(self, norm: str) -> Tensor:
@@ -201,6 +232,7 @@ class Backend(ABC):
     name: str
     precision: str  # of the convolutions, as recorded in results: "fp64", "fp32", "bf16" or "fp16"
     likelihood: Evaluator  # for images in generator orientation
+    device = torch.device("cpu")  # of the tensors that a batch takes and gives without waiting
 
     def __init__(self, job: Job) -> None:
         self.job, self.free = job, Free(job.scene, job.fit, job.geometry)
@@ -220,12 +252,6 @@ class Backend(ABC):
     def prepare(self, runs: Runs) -> Batch:
         """Start `runs` from the prior. Several batches may be alive at once."""
 
-    @cached_property
-    def _fixed(self) -> Free:
-        return Free(self.job.scene, (), self.job.geometry)
-
-    def fdata(self, flux: Tensor, values: Tensor, weights: Tensor) -> Tensor:
-        """(count,) float64 reduced chi2 of (count, n, n) images under (count, points) weights. All are CPU tensors."""
-        tables = self._fixed.linearised(values, self.dtype)[:, 0], self.job.geometry.loss(weights)
-        flux, mix, loss = (given.to(self.job.device, self.dtype) for given in (flux, *tables))
-        return self.likelihood("fdata", flux, Tables(mix, loss)).value.cpu().double()
+    def loss(self, weights: Tensor) -> Tensor:
+        """The loss tables for (runs, points) weights, on `device`."""
+        return self.job.geometry.loss(weights).to(self.device, self.dtype)

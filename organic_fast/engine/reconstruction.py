@@ -1,7 +1,8 @@
 """A whole reconstruction: settle where restarts begin and stop, run them, and combine them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -65,10 +66,24 @@ def plan(task: Task) -> Plan:
 
 
 def execute(task: Task, planned: Plan) -> Reconstruction:
-    count, runner = len(planned.starts), task.runner
-    run = runner.run_chain if task.settings.recipe.chained else runner.run
+    if task.settings.recipe.chained:
+        return next(execute_chains([task], [planned]))
+    count, runs = len(planned.starts), partial(planned.starts.runs, task)
     with progress_bar("imaging", count * planned.steps, task.settings.progress) as bar:
-        return collect(task, planned, run(lambda piece: planned.starts.runs(task, piece), count, planned.stages, bar))
+        return collect(task, planned, task.runner.run(runs, count, planned.stages, bar))
+
+
+def execute_chains(tasks: Sequence[Task], plans: Sequence[Plan]) -> Iterator[Reconstruction]:
+    """Chained tasks on one backend, side by side. Their plans differ only in where the restarts begin."""
+    runner, first = tasks[0].runner, plans[0]
+    length, together = len(first.starts), runner.chain_capacity(len(first.starts))
+    for start in range(0, len(tasks), together):
+        pairs = list(zip(tasks[start : start + together], plans[start : start + together], strict=True))
+        sources = [partial(planned.starts.runs, task) for task, planned in pairs]
+        with progress_bar("imaging", len(pairs) * length * first.steps, tasks[0].settings.progress) as bar:
+            chains = runner.run_chains(sources, length, first.stages, bar)
+            results = [collect(*pair, outcomes) for pair, outcomes in zip(pairs, chains, strict=True)]
+        yield from results
 
 
 def as_planes(flux: Tensor) -> Cube:
@@ -89,7 +104,7 @@ def collect(task: Task, planned: Plan, outcomes: Iterable[Outcome]) -> Reconstru
         rows = slice(rows.stop, rows.stop + len(outcome.flux))
         cube[rows], losses[rows] = as_planes(outcome.flux), outcome.losses.numpy()
         latents[rows], values[rows] = outcome.latents.numpy(), outcome.values.numpy()
-        fdata[rows] = task.runner.fdata(outcome.flux, outcome.values, task.weights).numpy()
+        fdata[rows] = outcome.fdata.numpy()
     frgl = frgl_of(prior, cube)
     ftot = total_loss(fdata, frgl, mu)
 

@@ -1,5 +1,6 @@
 """The loop that takes any number of runs through stages, a batch at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 
@@ -11,6 +12,9 @@ from ..backends.interface import Backend, Batch, Runs, Stage
 
 _CHUNK = 50  # steps between chances to update the progress bar, and to stop at Ctrl-C
 _MAX_VALUES = 1 << 24  # runs times points that the engine holds at once
+_MAX_PIXELS = 1 << 27  # of the finished images of chains that run side by side
+
+Source = Callable[[slice], Runs]  # makes the runs with these numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,7 @@ class Outcome:
     flux: Tensor  # (runs, n, n) in generator orientation, as the generator gave it
     latents: Tensor
     values: Tensor
+    fdata: Tensor  # under each run's own weights
     losses: Tensor  # (runs, steps, 2)
 
     def __iter__(self) -> Iterator["Outcome"]:
@@ -44,39 +49,69 @@ class Runner:
     def pieces(self, count: int) -> list[slice]:
         return [slice(first, min(first + self.capacity, count)) for first in range(0, count, self.capacity)]
 
-    def run(
-        self, runs: Callable[[slice], Runs], count: int, stages: Sequence[Stage], bar: tqdm | None = None
-    ) -> Iterator[Outcome]:
+    def run(self, runs: Source, count: int, stages: Sequence[Stage], bar: tqdm | None = None) -> Iterator[Outcome]:
         """Make `count` runs a batch at a time, so that memory stays bounded, and yield each batch's outcome."""
         for piece in self.pieces(count):
             yield self.finish(self.backend.prepare(runs(piece)), stages, bar)
 
-    def run_chain(
-        self, runs: Callable[[slice], Runs], count: int, stages: Sequence[Stage], bar: tqdm | None = None
-    ) -> Iterator[Outcome]:
-        """Each run begins with the weights of the one before, or with the prior's if those are no longer finite."""
-        batch = None
-        for number in range(count):
-            run = runs(slice(number, number + 1))
-            if batch is None:
-                batch = self.backend.prepare(run)
-            else:
-                batch.restart(run)
-            yield (outcome := self.finish(batch, stages, bar))
-            batch = batch if outcome.flux.isfinite().all() else None
+    def chain_capacity(self, length: int) -> int:
+        """How many chains of `length` runs should go side by side at most."""
+        return max(1, min(self.capacity, _MAX_PIXELS // (length * self.backend.job.prior.npix**2)))
+
+    def run_chains(
+        self, chains: Sequence[Source], length: int, stages: Sequence[Stage], bar: tqdm | None = None
+    ) -> list[Iterator[Outcome]]:
+        """Each chain's outcomes in order. The chains share a batch, with a run of each.
+
+        A run begins with the weights of the one before it in its chain, or with the prior's if those are not finite.
+        """
+        made, waiting = self._links(chains, length, stages, bar), [deque[Outcome]() for _ in chains]
+
+        def outcomes(own: deque[Outcome]) -> Iterator[Outcome]:
+            for _ in range(length):
+                while not own:
+                    chain, outcome = next(made)
+                    waiting[chain].append(outcome)
+                yield own.popleft()
+
+        return list(map(outcomes, waiting))
+
+    def _links(
+        self, chains: Sequence[Source], length: int, stages: Sequence[Stage], bar: tqdm | None
+    ) -> Iterator[tuple[int, Outcome]]:
+        """A chain that goes non-finite drops out, and later goes on in a fresh batch."""
+        pending = [(list(range(len(chains))), 0)]
+        while pending:
+            (members, first), batch = pending.pop(), None
+            finite = set(members)
+            for link in range(first, length):
+                runs = Runs.joined([chains[chain](slice(link, link + 1)) for chain in members])
+                if batch is None:
+                    batch = self.backend.prepare(runs)
+                else:
+                    batch.restart(runs)
+                for chain, outcome in zip(members, self.finish(batch, stages, bar), strict=True):
+                    if chain in finite:
+                        yield chain, outcome
+                        if not outcome.flux.isfinite().all():
+                            finite.remove(chain)
+                            pending.append(([chain], link + 1))
+                if not finite:
+                    break
 
     @staticmethod
-    def finish(batch: Batch, stages: Sequence[Stage], bar: tqdm | None = None) -> Outcome:
+    def advance(batch: Batch, stages: Sequence[Stage], bar: tqdm | None = None) -> list[Tensor]:
+        """The losses of each chunk of steps, which stay on the backend's device."""
         losses = []
         for stage in stages:
             for start in range(0, stage.steps, _CHUNK):
                 losses.append(batch.advance(stage, start, min(_CHUNK, stage.steps - start)))
                 if bar is not None:
                     bar.update(losses[-1][..., 0].numel())
-        flux = batch.images(stages[-1].norm)
-        return Outcome(flux, batch.latents(), batch.values(), torch.cat(losses or [flux.new_zeros(len(flux), 0, 2)], 1))
+        return losses
 
-    def fdata(self, flux: Tensor, values: Tensor, weights: Tensor | None = None) -> Tensor:
-        """(count,) over all the points, or with `weights` of shape (points,) or (count, points)."""
-        weights = (torch.ones(len(self.data)) if weights is None else weights).expand(len(flux), -1)
-        return torch.cat([self.backend.fdata(flux[p], values[p], weights[p]) for p in self.pieces(len(flux))])
+    @classmethod
+    def finish(cls, batch: Batch, stages: Sequence[Stage], bar: tqdm | None = None) -> Outcome:
+        chunks, (flux, fdata) = cls.advance(batch, stages, bar), batch.score(stages[-1].norm)
+        losses = torch.cat(chunks or [flux.new_zeros(len(flux), 0, 2)], 1)
+        return Outcome(flux.to("cpu", copy=True), batch.latents(), batch.values(), fdata.cpu(), losses.cpu())

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..backends.interface import Runs, Stage
 from .recipes import Search
-from .runner import Outcome, progress_bar
+from .runner import progress_bar
 from .task import Task
 
 _FEWEST_CONTENDERS = 16  # a single restart needs a good start as much as many do
@@ -30,16 +30,18 @@ class Starts:
 
 def _fit(task: Task, starts: Starts, stage: Stage, label: str) -> tuple[Starts, Tensor]:
     """Where `stage` takes `starts`, and their fdata there; infinite if it is not a number."""
+    runner = task.runner
 
-    def runs(piece: slice) -> Runs:
-        return replace(starts.runs(task, piece), mu=torch.zeros(piece.stop - piece.start, dtype=torch.float64))
-
-    def score(outcome: Outcome) -> tuple[Tensor, Tensor, Tensor]:
-        return outcome.latents, outcome.values, task.runner.fdata(outcome.flux, outcome.values, task.weights)
+    def fitted(piece: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """The images themselves never leave a card."""
+        runs = starts.runs(task, piece)
+        batch = runner.backend.prepare(replace(runs, mu=torch.zeros_like(runs.mu)))
+        runner.advance(batch, [task.bound(stage)], bar)
+        fdata = batch.score(stage.norm)[1]
+        return batch.latents(), batch.values(), fdata.cpu()
 
     with progress_bar(label, len(starts) * stage.steps, task.settings.progress and stage.steps > 0) as bar:
-        parts = map(score, task.runner.run(runs, len(starts), [task.bound(stage)], bar))
-        latents, values, fdata = map(torch.cat, zip(*parts, strict=True))
+        latents, values, fdata = map(torch.cat, zip(*map(fitted, runner.pieces(len(starts))), strict=True))
     return Starts(latents, values), fdata.nan_to_num(torch.inf, torch.inf)
 
 

@@ -41,22 +41,29 @@ def cross_validate(task: Task, starts: Starts) -> int:
 
     pieces, sizes = runner.pieces(len(runs)), weights.sum(dim=1)
     batches = [runner.backend.prepare(runs[piece]) for piece in pieces]
-    for batch in batches if earlier else []:
-        runner.finish(batch, earlier)
-    steady, scores = replace(last, cooldown=0), []
+    losses = [runner.backend.loss(weights[piece]) for piece in pieces]
+    for batch in batches:
+        runner.advance(batch, earlier)
+    steady, scores = replace(last, cooldown=0), list[float]()
+
+    def held_out_fdata(check: int) -> Tensor:
+        for batch in batches:
+            bar.update(batch.advance(steady, check * _CHECK, _CHECK)[..., 0].numel())
+        return torch.cat([batch.score(last.norm, loss)[1] for batch, loss in zip(batches, losses, strict=True)])
+
     with progress_bar("cross-validating", None, task.settings.progress) as bar:
-        for start in range(0, last.steps - _CHECK + 1, _CHECK):
-            for batch in batches:
-                bar.update(batch.advance(steady, start, _CHECK)[..., 0].numel())
-            pairs = zip(batches, pieces, strict=True)
-            fdata = torch.cat([runner.fdata(b.images(last.norm), b.values(), weights[piece]) for b, piece in pairs])
-            scores.append(_score(fdata, sizes))
-            if len(scores) > _PATIENCE * (np.argmin(scores) + 1) + _GRACE:
-                break
+        # A new best only puts the end off, so the host need not look at the scores before the end that is in sight.
+        while checks := range(len(scores), min(_checks_needed(scores), last.steps // _CHECK)):
+            scores += [_score(fdata, sizes) for fdata in torch.stack(list(map(held_out_fdata, checks))).cpu()]
     # Where the scores cannot tell steps apart, take the latest: all the data support more detail than the folds do.
     best = _CHECK * (np.flatnonzero(np.array(scores) <= _TIE * min(scores))[-1] + 1) if scores else last.steps
     # The rate falls linearly to zero over the cooldown, so those steps move the image half as far.
     return min(last.steps, round(best / (1 - last.cooldown / last.steps / 2)))
+
+
+def _checks_needed(scores: list[float]) -> int:
+    """In all, unless a later score is better than these."""
+    return int(_PATIENCE * (np.argmin(scores or [0]) + 1) + _GRACE) + 1
 
 
 def _score(fdata: Tensor, sizes: Tensor) -> float:

@@ -173,8 +173,8 @@ class GAN:
         for run in planned:
             check_free(run.folder, overwrite)
         results = []
-        for run in planned:
-            results.append(result := run.execute())
+        for run, result in zip(planned, runs.results(planned), strict=True):
+            results.append(result)
             runs.save(result, run.folder, overwrite, diagnostics, self.log_plot_vis)
             self._scene = result.ps, result.sparco
             if progress:

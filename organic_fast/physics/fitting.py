@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +19,10 @@ from .sampling import Sampling
 from .scene import Scene
 
 LEAST_IMAGE_FLUX = 1e-6
-_CACHED = 1 << 16  # samples of all the tables that are worked out together
-_DIFFERENCE = 1e-8  # the step of a finite difference, in a value's natural size
+_CACHED, _ON_CARD = 1 << 16, 1 << 21  # samples of all the tables that are worked out together
+# The step of a finite difference, in a value's natural size. A card's Bessel functions jump by 5e-7 at one argument,
+# which the smaller step would turn into a steep slope.
+_DIFFERENCE, _DIFFERENCE_ON_CARD = 1e-8, 1e-6
 # Visibilities depend on the square of a size or an inclination, so at zero they have no slope, and a fit could never
 # leave. Within this step of zero, the slope is taken over the whole step.
 _STEP_OFF_ZERO = 1e-3
@@ -103,9 +106,24 @@ def _natural_sizes(scene: Scene, names: tuple[str, ...], data: Observations) -> 
     return torch.tensor([kind.size * (resolution if kind.angular else 1) for kind in kinds], dtype=torch.float64)
 
 
+class _Layout(NamedTuple):
+    """Each but the last has an entry for each free value."""
+
+    places: Tensor  # in a vector
+    sizes: Tensor
+    low: Tensor
+    high: Tensor
+    is_fraction: Tensor
+    is_even: Tensor  # the visibilities depend on its square
+    fractions: Tensor  # the places of all the flux fractions, free or not
+
+
 @dataclass(frozen=True, eq=False)
 class Free:
-    """The values in `names`, as shifts from given vectors in units of each value's natural size."""
+    """The values in `names`, as shifts from given vectors in units of each value's natural size.
+
+    Vectors may be on a card, where nothing here makes the host wait.
+    """
 
     scene: Scene
     names: tuple[str, ...]
@@ -115,50 +133,74 @@ class Free:
     def sizes(self) -> Tensor:
         return _natural_sizes(self.scene, self.names, self.geometry.data)
 
+    @cached_property
+    def _layouts(self) -> dict[torch.device, _Layout]:
+        return {}
+
+    def _layout(self, device: torch.device) -> _Layout:
+        if device not in self._layouts:
+            scene, kinds = self.scene, [self.scene.kinds[name] for name in self.names]
+            columns = (
+                np.array(scene.places(self.names), np.int64),
+                self.sizes.numpy(),
+                np.array([kind.low for kind in kinds], np.float64),
+                np.array([kind.high for kind in kinds], np.float64),
+                np.array([kind == FRACTION for kind in kinds], bool),
+                np.array([kind in (SIZE, INCLINATION) for kind in kinds], bool),
+                np.array(scene.places(scene.fractions), np.int64),
+            )
+            self._layouts[device] = _Layout(*(torch.from_numpy(column).to(device) for column in columns))
+        return self._layouts[device]
+
     def moved(self, vectors: Tensor, shifts: Tensor) -> Tensor:
         """(..., values) after (..., free) shifts, kept within their limits against rounding."""
-        low, high = self._range(vectors)
-        moved, places = vectors.clone(), self.scene.places(self.names)
-        now = vectors[..., places]
-        moved[..., places] = (now + shifts.double().nan_to_num(0) * self.sizes).clamp(low, high)
+        free, (now, low, high) = self._layout(vectors.device), self._range(vectors)
+        moved = vectors.clone()
+        moved[..., free.places] = (now + shifts.double().nan_to_num(0) * free.sizes).clamp(low, high)
         return moved
 
     def limits(self, vectors: Tensor) -> Tensor:
         """(..., 2, free) the lowest and the highest shifts."""
-        now = vectors[..., self.scene.places(self.names)]
-        return torch.stack([(end - now) / self.sizes for end in self._range(vectors)], dim=-2)
+        now, *ends = self._range(vectors)
+        return torch.stack([end - now for end in ends], dim=-2) / self._layout(vectors.device).sizes
 
-    def _range(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """Each free flux fraction may take an equal part of what the image has left."""
-        kinds, now = [self.scene.kinds[name] for name in self.names], vectors[..., self.scene.places(self.names)]
-        low, high = (now.new_tensor([getattr(kind, end) for kind in kinds]).expand_as(now) for end in ("low", "high"))
-        is_fraction = torch.tensor([kind == FRACTION for kind in kinds], dtype=torch.bool)
-        left = 1 - LEAST_IMAGE_FLUX - vectors[..., self.scene.places(self.scene.fractions)].sum(dim=-1, keepdim=True)
-        return low, torch.where(is_fraction, now + left.clamp(min=0) / is_fraction.sum().clamp(min=1), high)
+    def _range(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The free values and their ends. Each free flux fraction may take an equal part of what the image has left."""
+        free = self._layout(vectors.device)
+        now, left = vectors[..., free.places], 1 - LEAST_IMAGE_FLUX - vectors[..., free.fractions].sum(-1, keepdim=True)
+        highest = now + left.clamp(min=0) / free.is_fraction.sum().clamp(min=1)
+        return now, free.low, torch.where(free.is_fraction, highest, free.high)
 
-    def linearised(self, vectors: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def reach(self, vectors: Tensor) -> float:
+        """A bound on `Scene.reach` in a fit from `vectors`, which may move a source by half the image's width."""
+        moves = any(self.scene.kinds[name].angular for name in self.names)
+        return self.scene.reach(vectors) + moves * self.geometry.ps * self.geometry.npix / 2
+
+    def linearised(self, vectors: Tensor, dtype: torch.dtype = torch.float32, reach: float | None = None) -> Tensor:
         """(runs, 1 + free, 3, samples): each run's mix table, then its change for a unit of each shift.
 
-        Where the runs' vectors are all the same, the first axis has a length of 1.
+        Where the runs' vectors are on the CPU and all the same, the first axis has a length of 1. `reach` is for
+        `Scene.mix`.
         """
-        if (vectors == self.scene.vector()).all():
+        if vectors.is_cpu and (vectors == self.scene.vector()).all():
             return self._at_start.to(dtype)
-        vectors = vectors[:1] if (vectors == vectors[0]).all() else vectors
-        together = max(1, _CACHED // ((1 + len(self.names)) * len(self.geometry.data.sampling)))
-        return torch.cat([self._differences(part).to(dtype) for part in vectors.split(together)])
+        vectors = vectors[:1] if vectors.is_cpu and (vectors == vectors[0]).all() else vectors
+        samples = (1 + len(self.names)) * len(self.geometry.data.sampling)
+        together = max(1, (_CACHED if vectors.is_cpu else _ON_CARD) // samples)
+        return torch.cat([self._differences(part, reach).to(dtype) for part in vectors.split(together)])
 
     @cached_property
     def _at_start(self) -> Tensor:
-        return self._differences(self.scene.vector()[None])
+        return self._differences(self.scene.vector()[None], None)
 
-    def _differences(self, vectors: Tensor) -> Tensor:
-        places, kinds = self.scene.places(self.names), (self.scene.kinds[name] for name in self.names)
-        is_even = torch.tensor([kind in (SIZE, INCLINATION) for kind in kinds], dtype=torch.bool)
-        steps = vectors.new_full((len(vectors), len(places)), _DIFFERENCE)
-        steps[is_even & (vectors[:, places] < _STEP_OFF_ZERO * self.sizes)] = _STEP_OFF_ZERO
-        probes = vectors[:, None].repeat(1, 1 + len(places), 1)
-        probes[:, 1:, places] += torch.diag_embed(steps * self.sizes)
-        tables = self.geometry.mix(self.scene, probes)
+    def _differences(self, vectors: Tensor, reach: float | None) -> Tensor:
+        free, geometry = self._layout(vectors.device), self.geometry
+        now = vectors[:, free.places]
+        steps = torch.full_like(now, _DIFFERENCE if vectors.is_cpu else _DIFFERENCE_ON_CARD)
+        steps.masked_fill_(free.is_even & (now < _STEP_OFF_ZERO * free.sizes), _STEP_OFF_ZERO)
+        probes = vectors[:, None].repeat(1, 1 + len(self.names), 1)
+        probes[:, 1:, free.places] += torch.diag_embed(steps * free.sizes)
+        tables = self.scene.mix(probes, geometry.data.sampling, geometry.smearing, reach)
         tables[:, 1:].sub_(tables[:, :1]).mul_(1 / steps[..., None, None])
         return tables
 

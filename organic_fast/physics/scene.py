@@ -138,10 +138,17 @@ class Scene:
         shining = "".join(f"{name} {self.named[name]:.4g}, " for name in self.fractions if self.named[name])
         return shining and f"{shining}image {self.image_flux:.4g}, at {self.star.wave0 * 1e6:.4g} micron"
 
-    def mix(self, vector: Tensor, sampling: Sampling, smearing: bool) -> Tensor:
+    def reach(self, vectors: Tensor) -> float:
+        """The furthest that any shape extends from the origin in any of (..., values) `vectors`, in mas."""
+        named = dict(zip(self.named, vectors.unbind(-1), strict=True))
+        parts = ((c, {key: named[name] for key, name in names.items()}) for c, names in self.parts)
+        return max(_reaches([part for part in parts if isinstance(part[0], Shape)]))
+
+    def mix(self, vector: Tensor, sampling: Sampling, smearing: bool, reach: float | None = None) -> Tensor:
         """(..., values) -> the (..., 3, samples) table, in the vector's dtype. It is differentiable but for `wave0`.
 
         Looking at a value on a card makes the host wait, so there only smearing does, once, to count its nodes.
+        A caller who knows a bound on the shapes' `reach` spares it that.
         """
         may_look = vector.is_cpu and not vector.requires_grad
         named = dict(zip(self.named, _columns(vector.double(), may_look), strict=True))
@@ -163,7 +170,8 @@ class Scene:
 
         share = at_samples(fluxes[0])
         real = imaginary = share.new_zeros(())
-        counts = iter(_node_counts([part for part in shining if isinstance(part[0], Shape)], sampling, smearing))
+        shapes = [part for part in shining if isinstance(part[0], Shape)]
+        counts = iter(_node_counts(shapes, sampling, smearing, reach))
         for (component, p), flux in zip(shining, fluxes, strict=True):
             if isinstance(component, Shape):
                 own, (cosines, sines) = at_samples(flux), _visibility(component, p, *on_device.nodes(next(counts)))
@@ -192,17 +200,23 @@ def _middle(wave: np.ndarray) -> float:
     return next((w for w in (usual, *rounded) if wave.min() <= w <= wave.max()), middle)
 
 
-def _node_counts(shapes: Sequence[tuple[Component, Values]], sampling: Sampling, smearing: bool) -> list[int]:
+@torch.no_grad()
+def _reaches(shapes: Sequence[tuple[Component, Values]]) -> list[float]:
+    reaches = [
+        torch.hypot(p["east"], p["north"]) + sum(p[key].abs() for key, kind in c.kinds().items() if kind == SIZE)
+        for c, p in shapes
+    ]
+    return torch.stack([reach.nan_to_num(0, 0).max() for reach in reaches]).tolist()
+
+
+def _node_counts(
+    shapes: Sequence[tuple[Component, Values]], sampling: Sampling, smearing: bool, bound: float | None
+) -> list[int]:
     """The smearing nodes that each shape needs, by how far it reaches from the origin."""
     if not (smearing and sampling.widest_channel and shapes):
         return [1] * len(shapes)
-    with torch.no_grad():
-        reaches = [
-            torch.hypot(p["east"], p["north"]) + sum(p[key].abs() for key, kind in c.kinds().items() if kind == SIZE)
-            for c, p in shapes
-        ]
-        furthest = torch.stack([reach.nan_to_num(0, 0).max() for reach in reaches]).tolist()
-    return [node_count(sampling, reach, _SMEARING_TOLERANCE) for reach in furthest]
+    reaches = _reaches(shapes) if bound is None else [bound] * len(shapes)
+    return [node_count(sampling, reach, _SMEARING_TOLERANCE) for reach in reaches]
 
 
 def _visibility(shape: Shape, p: Values, u: Tensor, v: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -62,10 +63,23 @@ class Tabulated(Spectrum):
         vars(self).update(wave=tuple(wave), flux=tuple(flux))
 
     def log_flux(self, p: Values, wave: Tensor) -> Tensor:
-        wanted, rounding = wave.numpy(force=True), 1e-6  # files hold wavelengths in single precision
-        if wanted.min() < self.wave[0] * (1 - rounding) or wanted.max() > self.wave[-1] * (1 + rounding):
+        """Looking at wavelengths on a card would make the host wait, so there those beyond the table give NaN."""
+        rounding = 1e-6  # files hold wavelengths in single precision
+        covered = (wave >= self.wave[0] * (1 - rounding)) & (wave <= self.wave[-1] * (1 + rounding))
+        if wave.is_cpu and not covered.all():
             raise InputError(
                 f"A tabulated spectrum covers {self.wave[0]:.4g} to {self.wave[-1]:.4g} m, but the data and wave0 "
-                f"need {wanted.min():.4g} to {wanted.max():.4g}."
+                f"need {wave.min():.4g} to {wave.max():.4g}."
             )
-        return torch.as_tensor(np.log(np.interp(wanted, self.wave, self.flux))).to(wave)
+        (waves, fluxes), wanted = _placed(self, wave.device), wave.detach().double().contiguous()
+        above = torch.searchsorted(waves, wanted, right=True).clamp(1, len(waves) - 1)
+        low, high = waves.take(above - 1), waves.take(above)
+        share = ((wanted - low) / (high - low)).nan_to_num(1).clamp(0, 1)
+        flux = torch.lerp(fluxes.take(above - 1), fluxes.take(above), share)
+        return flux.log().where(covered, torch.nan).to(wave.dtype)
+
+
+@lru_cache(16)
+def _placed(spectrum: Tabulated, device: torch.device) -> tuple[Tensor, ...]:
+    """Its wavelengths and its fluxes, which are sent to a device once."""
+    return torch.tensor([spectrum.wave, spectrum.flux], dtype=torch.float64, device=device).unbind()

@@ -30,6 +30,13 @@ def device(monkeypatch):
 
 
 @pytest.fixture
+def traffic(monkeypatch):
+    from backends.triton.pretence import Traffic
+
+    return Traffic(monkeypatch)
+
+
+@pytest.fixture
 def deep_tiles(monkeypatch):
     """For tests of whole steps. test_gradients.py checks the loops with the real tiles, and a card keeps those."""
     if find_spec("triton") and not torch.cuda.is_available():

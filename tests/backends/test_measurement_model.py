@@ -167,7 +167,7 @@ def test_the_fused_step_with_common_errors_and_fitted_components(target, deep_ti
     ours = BACKENDS[backend](job).prepare(runs)
     plain = BACKENDS["reference"](replace(job, precision="fp64", device=torch.device("cpu"))).prepare(runs)
     before = plain.images("frozen")
-    losses, truth = ours.advance(stage, 0, stage.steps)[..., 0], plain.advance(stage, 0, stage.steps)[..., 0]
+    losses, truth = (batch.advance(stage, 0, stage.steps)[..., 0].cpu() for batch in (ours, plain))
 
     direct = Direct(data, scene.components, 8, PS)
     for first, image, values, weights in zip(losses[:, 0], before, runs.values, runs.weights, strict=True):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,12 @@ import torch
 from cases import BINARY, QUICK, random_data, random_prior, relative_error
 
 import organic_fast as of
-from organic_fast.engine import combine
+from organic_fast.engine import combine, stopping
+from organic_fast.engine.reconstruction import Plan, execute, execute_chains
 from organic_fast.engine.runner import Runner
+from organic_fast.engine.search import Starts
+from organic_fast.engine.settings import check_settings
+from organic_fast.engine.task import Task
 
 PRIOR, DATA = random_prior(), random_data()
 
@@ -51,6 +56,31 @@ def test_a_restart_that_is_not_finite_is_reported_and_never_wins(recipe):
     assert "1 of 4 restarts went non-finite" in str(result)
     with pytest.raises(of.InputError, match="Every restart went non-finite"):
         run(recipe=recipe, epochs=2, latents=latents[1])
+
+
+def test_chains_side_by_side_match_each_alone_even_where_some_go_non_finite(monkeypatch):
+    monkeypatch.setattr(Runner, "capacity", 3)
+    task = Task(
+        check_settings(random_data(), BINARY, prior=PRIOR, ps=1.0, recipe="upstream", epochs=2, precision="fp32")
+    )
+    latents = torch.from_numpy(np.random.default_rng(0).normal(size=(4, 4, 12)))
+    latents[0, 1] = latents[1, 0] = latents[1, 2] = latents[3, 3] = np.nan
+    plans = [Plan(Starts(chain, task.values(4)), task.settings.recipe.stages) for chain in latents]
+    tasks = [task.varied(draw=draw) for draw in range(4)]
+    for together, alone in zip(execute_chains(tasks, plans), map(execute, tasks, plans), strict=True):
+        assert together.restarts.status == alone.restarts.status
+        np.testing.assert_allclose(together.restarts.losses, alone.restarts.losses, rtol=1e-4)
+
+
+@pytest.mark.parametrize("best", [1, 9, 10, 57, 210])
+def test_the_folds_stop_where_a_look_after_every_check_would_stop_them(monkeypatch, best):
+    scores = []
+    monkeypatch.setattr(stopping, "_CHECK", 1)
+    monkeypatch.setattr(stopping, "_score", lambda *_: scores.append(1 + abs(len(scores) + 1 - best)) or scores[-1])
+    recipe = replace(QUICK, stages=(of.Stage(210, of.Rates()),))
+    task = Task(check_settings(random_data(), BINARY, prior=random_prior(8, (16, 16)), ps=1.0, recipe=recipe))
+    assert stopping.cross_validate(task, Starts(torch.zeros(1, 12).double(), task.values(1))) == best
+    assert len(scores) == min(210, int(1.5 * best) + 9)
 
 
 @pytest.mark.parametrize(("n_v2", "n_cp"), [(1, 0), (30, 0), (0, 30)])

@@ -185,7 +185,7 @@ def test_log_plot_vis(reconstruct, gan, monkeypatch, no_plots):
         return {}
 
     monkeypatch.setattr(runs.plots.canvas, "save_pictures", look)
-    monkeypatch.setattr(runs.Run, "execute", lambda _: result)
+    monkeypatch.setattr(runs, "results", lambda planned: [result] * len(planned))
     reconstruct(using=org.GAN.pretrained(gan.prior, log_plot_vis=True), mu=[1])
     assert scales == {"median_image_visibilities": "log", "best_image_visibilities": "log"}
 

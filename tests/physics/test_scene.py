@@ -81,6 +81,17 @@ def test_the_tangents_of_the_table_are_its_derivatives():
         assert relative_error(tables[0], GEOMETRY.mix(SCENE, vector)) < 1e-7
 
 
+def test_a_cards_way_to_the_tangents_gives_the_same_tables(monkeypatch):
+    """It cannot look at the values, and has other Bessel functions. Here a companion has moved by the most allowed."""
+    free, start = Free(SCENE, tuple(SCENE.kinds), GEOMETRY), SCENE.vector()[None]
+    moved = SCENE.changed(xsec=SCENE.reach(start) + GEOMETRY.ps * GEOMETRY.npix / 2 - 1).vector()[None]
+    assert SCENE.reach(moved) < free.reach(start)
+    truth = free.linearised(moved, torch.float64)[0]
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    for ours, expected in zip(free.linearised(moved, torch.float64, free.reach(start))[0], truth, strict=True):
+        assert (ours - expected).abs().max() <= 1e-4 * expected.abs().max()
+
+
 @pytest.mark.parametrize("name", ["udstar", "ring1.width", "ring1.inclination"])
 def test_a_fit_can_leave_a_size_or_an_inclination_of_zero(name):
     scene = SCENE.changed(**{name: 0})

@@ -15,7 +15,7 @@ from ...engine.auto.posterior import Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.planes.posterior import PlaneSampler
 from ...engine.planes.starts import grey_settings
-from ...engine.reconstruction import Plan, as_planes, execute
+from ...engine.reconstruction import Plan, as_planes, execute_chains
 from ...engine.result import Reconstruction
 from ...engine.settings import Settings
 from ...engine.task import Task
@@ -67,7 +67,8 @@ class DrawMaker:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def batch_size(self) -> int:
-        return 1 if self.settings.recipe.chained else self.task.runner.capacity
+        runner = self.task.runner
+        return runner.chain_capacity(len(self.plan.starts)) if self.settings.recipe.chained else runner.capacity
 
     def _resampled(self, number: int) -> Task:
         return self.task.varied(draw=number, weights=resample(self.result.data, self.settings.seed, number, self.unit))
@@ -84,7 +85,7 @@ class DrawMaker:
         return draws
 
     def _chains(self, numbers: Indices) -> Draws:
-        results = [execute(self._resampled(int(number)), self.plan) for number in numbers]
+        results = list(execute_chains(list(map(self._resampled, numbers.tolist())), [self.plan] * len(numbers)))
         return Draws(
             numbers,
             np.array([result.image for result in results], dtype=np.float32),
@@ -98,8 +99,7 @@ class DrawMaker:
             pairs = zip(numbers[piece].tolist(), restarts[piece].tolist(), strict=True)
             runs = Runs.joined([self.plan.starts.runs(self._resampled(n), slice(r, r + 1)) for n, r in pairs])
             outcome = runner.finish(runner.backend.prepare(runs), self.plan.stages)
-            fdata = runner.fdata(outcome.flux, outcome.values, runs.weights)
-            parts.append((as_planes(outcome.flux), fdata.numpy(), outcome.values.numpy()))
+            parts.append((as_planes(outcome.flux), outcome.fdata.numpy(), outcome.values.numpy()))
         return Draws(numbers, *map(np.concatenate, zip(*parts, strict=True)))
 
 

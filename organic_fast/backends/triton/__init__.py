@@ -3,7 +3,7 @@
 import os
 import shutil
 import weakref
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .stock import Stock
 
 _MAX_LAYER = 2**30  # values in one run's layer, within which offsets are 32-bit
+_KEPT_STAGES = 8  # whose learning rates stay on the device
 
 
 def unavailable(device: torch.device) -> str | None:
@@ -46,11 +47,13 @@ class TritonBackend(Backend):
 
     def __init__(self, job: Job) -> None:
         from .evaluator import TritonEvaluator
+        from .schedule import step_rows
 
         super().__init__(job)
         self.precision = self.precision_for(job)
         self.likelihood = likelihood = TritonEvaluator(job.geometry, job.device, self.dtype, mirrored=False)
-        self.layout = likelihood.layout
+        self.layout, self.device = likelihood.layout, likelihood.layout.device
+        self.step_rows = lru_cache(_KEPT_STAGES)(partial(step_rows, device=self.device))
 
     @staticmethod
     def precision_for(job: Job) -> str:
@@ -73,7 +76,7 @@ class TritonBackend(Backend):
         from .stock import Stock
 
         dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
-        return Stock(partial(Workspace, self.job, self.layout, dtype), self.layout.device)
+        return Stock(partial(Workspace, self.job, self.layout, dtype), self.device)
 
     @property
     def capacity(self) -> int:
@@ -83,6 +86,6 @@ class TritonBackend(Backend):
         from .batch import TritonBatch
 
         buffers = self._stock.take(len(runs))
-        batch = TritonBatch(self, buffers.for_batch(len(runs)), runs)
+        batch = TritonBatch(self, buffers.for_batch(len(runs)), self.step_rows, runs)
         weakref.finalize(batch, self._stock.give_back, buffers)
         return batch

@@ -1,5 +1,7 @@
 """A batch of runs, and the buffers and graphs that outlive it."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -27,6 +29,7 @@ class Workspace:
         self.generator = FusedGenerator(memory, self.adam, job, flux, dtype)
         self.critic = FusedDiscriminator(memory, network, flux, self.schedule.mask, dtype) if network else None
         self.steps: dict[StepKind, Replay] = {}
+        self._scorings: dict[str, Replay] = {}
 
     def step(self, kind: StepKind) -> Replay:
         if kind not in self.steps:
@@ -34,6 +37,13 @@ class Workspace:
                 raise ValueError("This stage needs optimiser state that none of the job's stages asked for.")
             self.steps[kind] = Replay(self._launches(kind), self.memory.device)
         return self.steps[kind]
+
+    def scoring(self, norm: str) -> Replay:
+        """From the features to the likelihood's `flux` and `fdata`."""
+        if norm not in self._scorings:
+            launches = self.generator.forward(norm) + self.likelihood.to_visibilities() + self.likelihood.to_loss()
+            self._scorings[norm] = Replay(launches, self.memory.device)
+        return self._scorings[norm]
 
     def _launches(self, kind: StepKind) -> list[Launch]:
         likelihood, critic = self.likelihood, self.critic if kind.critic else None
@@ -53,8 +63,10 @@ class Workspace:
 
 
 class TritonBatch(Batch):
-    def __init__(self, backend: Backend, workspace: Workspace, runs: Runs) -> None:
-        self.workspace, self.age = workspace, 0
+    def __init__(
+        self, backend: Backend, workspace: Workspace, step_rows: Callable[[Stage], Tensor], runs: Runs
+    ) -> None:
+        self.workspace, self.step_rows = workspace, step_rows
         workspace.generator.reset()
         workspace.adam.reset()
         super().__init__(backend, runs)
@@ -65,9 +77,9 @@ class TritonBatch(Batch):
             raise ValueError(f"A batch of {work.size} runs cannot restart as {len(runs)}.")
         work.generator.dense.begin(runs.latents.detach())
         work.likelihood.loss.copy_(loss)
-        self.keys, self.steps_taken = runs.keys.to(work.memory.device, copy=True), 0
-        self.regularised = work.critic is not None and bool(runs.mu.any())
-        if work.critic is not None:
+        self.steps_taken, self.regularised = 0, work.critic is not None and bool(runs.mu.any())
+        if work.critic is not None and self.regularised:
+            self.keys = runs.keys.to(work.memory.device, copy=True)
             work.critic.mu.copy_(runs.mu.detach())
 
     def _set_mix(self, tables: Tensor, limits: Tensor) -> None:
@@ -77,28 +89,33 @@ class TritonBatch(Batch):
 
     def _shifts(self) -> Tensor:
         assert self.workspace.shifts is not None
-        return self.workspace.shifts.values.to("cpu", copy=True)
+        return self.workspace.shifts.values
 
     def _steps(self, stage: Stage, start: int, count: int) -> Tensor:
         work, kind = self.workspace, StepKind.of(self.workspace.job, stage, self.regularised)
         step, network = work.step(kind), work.job.prior.discriminator
         if start == 0:
             work.adam.reset()
-            self.age = 0
         if "dense" in kind.groups:
             work.generator.dense.collapse()
-        losses = torch.empty(work.size, count, 2, dtype=torch.float32, device="cpu")
+        losses = torch.empty(work.size, count, 2, dtype=torch.float32, device=work.memory.device)
         for first in range(0, count, CHUNK):
             steps = min(CHUNK, count - first)
             masks = dropout_masks(network, self.keys, self.steps_taken, steps) if network and kind.critic else None
-            work.schedule.load(stage, [stage.scale(start + first + i, self.age + i) for i in range(steps)], masks)
+            work.schedule.load(self.step_rows(stage).narrow(0, start + first, steps), masks)
             step(steps)
-            losses[:, first : first + steps] = work.schedule.losses[:, :steps].cpu()
-            self.age += steps
+            losses[:, first : first + steps] = work.schedule.losses[:, :steps]
             self.steps_taken += steps
         if "latent" in kind.groups:
             work.generator.dense.refresh()
         return losses
+
+    def _score(self, norm: str, loss: Tensor) -> tuple[Tensor, Tensor]:
+        likelihood = self.workspace.likelihood
+        likelihood.loss.copy_(loss)
+        self.workspace.scoring(norm)(1)
+        likelihood.loss.copy_(self._loss)
+        return likelihood.flux, likelihood.fdata
 
     def images(self, norm: str) -> Tensor:
         run(self.workspace.generator.forward(norm), self.workspace.memory.device)

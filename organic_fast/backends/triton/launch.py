@@ -82,28 +82,33 @@ class Replay:
     """Launches that are repeated many times: on a card, as a CUDA graph."""
 
     def __init__(self, launches: list[Launch], device: torch.device) -> None:
-        self.launches, self.device = launches, device
+        self.launches, self.device, self.has_run = launches, device, False
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, times: int) -> None:
         with using(self.device):
             for _ in range(times):
-                if self.graph is not None:
-                    self.graph.replay()
-                    continue
                 # The first pass compiles and loads the kernels, which a capture forbids. Capturing runs nothing.
-                run(self.launches, self.device)
-                if on_card(self.device):
+                if self.graph is None and self.has_run and on_card(self.device):
                     with _CAPTURING:
                         self.graph = self._capture()
+                if self.graph is None:
+                    run(self.launches, self.device)
+                    self.has_run = True
+                else:
+                    self.graph.replay()
 
     def _capture(self) -> torch.cuda.CUDAGraph:
+        """`torch.cuda.graph` would wait for the card and free its cached memory, though nothing here allocates."""
         graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
         gc.disable()  # collecting an old graph would call CUDA and spoil this capture
         try:
-            # torch's own capture stream belongs to the first device that it was used on.
-            with torch.cuda.graph(graph, stream=torch.cuda.Stream(self.device), capture_error_mode="thread_local"):
-                run(self.launches, self.device)
+            with torch.cuda.stream(torch.cuda.Stream(self.device)):  # the default stream cannot be captured
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    run(self.launches, self.device)
+                finally:
+                    graph.capture_end()
         finally:
             if collecting:
                 gc.enable()

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 
+import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -52,6 +53,17 @@ def end_step_fwd(
     tl.store(clock_ptr + run, step + 1)
 
 
+def step_rows(stage: Stage, device: torch.device) -> Tensor:
+    """(steps, ROW) for a whole stage, so that the host sends nothing while it runs."""
+    constants = [1 - stage.beta1, stage.beta2, 1 - stage.beta2, stage.eps, stage.latent_penalty]
+    rows = np.zeros((stage.steps, ROW.value), np.float32)
+    rows[:, : len(constants)] = constants
+    scales = np.array([stage.scale(step) for step in range(stage.steps)])
+    for group, slot in RATE.items():
+        rows[:, slot] = getattr(stage.rates, group) * scales
+    return torch.from_numpy(rows).to(device)
+
+
 class Schedule:
     """Each run has its own step counter, so that no program reads what another writes."""
 
@@ -61,13 +73,9 @@ class Schedule:
         self.masks, self.mask = memory.empty(size, CHUNK, channels), memory.empty(size, channels)
         self.losses = memory.empty(size, CHUNK, 2)
 
-    def load(self, stage: Stage, scales: list[float], masks: Tensor | None) -> None:
-        """Set up as many steps as there are `scales`. `masks` is (runs, steps, channels)."""
-        constants = [1 - stage.beta1, stage.beta2, 1 - stage.beta2, stage.eps, stage.latent_penalty]
-        rates = [getattr(stage.rates, group) for group in RATE]
-        spare = [0.0] * (ROW.value - len(constants) - len(rates))
-        rows = [constants + [rate * scale for rate in rates] + spare for scale in scales]
-        self.rows[: len(rows)].copy_(torch.tensor(rows, dtype=torch.float32))
+    def load(self, rows: Tensor, masks: Tensor | None) -> None:
+        """Set up some of the steps of `step_rows`. `masks` is (runs, steps, channels)."""
+        self.rows[: len(rows)].copy_(rows)
         if masks is not None:
             self.masks[:, : len(rows)].copy_(masks)
         self.clock.zero_()

@@ -63,7 +63,7 @@ def compare(ours, truth):
 def errors(device, prior, rates, **options):
     stage, fused, plain = one_step(device, prior, rates, **options)
     losses, truth = fused.advance(stage, 0, 1), plain.advance(stage, 0, 1)
-    torch.testing.assert_close(losses.double(), truth, rtol=1e-4, atol=0)
+    torch.testing.assert_close(losses.cpu().double(), truth, rtol=1e-4, atol=0)
     return compare(gradients(fused), reference_gradients(plain))
 
 

@@ -4,6 +4,7 @@ import torch
 from cases import BINARY, STARS, random_data, relative_error
 
 from organic_fast.backends.likelihood import BOTH_GRADIENTS, Tables
+from organic_fast.backends.triton import stock
 from organic_fast.backends.triton.evaluator import TritonEvaluator
 from organic_fast.backends.triton.launch import MAX_RUNS, Launch, Memory
 from organic_fast.backends.triton.layout import Layout
@@ -72,9 +73,10 @@ def test_closure_phases_all_round_the_circle(device, low_cp):
     compare(device, Geometry(data, 9, 1.0, use_low_cp_approx=low_cp), None, size=1)
 
 
-def test_one_table_for_all_images(device):
+def test_one_table_for_more_images_than_the_buffers_hold(device, monkeypatch):
+    monkeypatch.setattr(stock, "MAX_BATCH", 2)
     geometry = Geometry(random_data(), 8, 1.0)
-    flux = torch.rand(2, 8, 8, generator=torch.Generator().manual_seed(0))
+    flux = torch.rand(3, 8, 8, generator=torch.Generator().manual_seed(0))
     tables = geometry.mix(STARS), geometry.loss()
     fused = TritonEvaluator(geometry, device, torch.float32, mirrored=False)
     found = fused("fdata", flux.to(device), Tables(*(table[None].to(device, torch.float32) for table in tables)))

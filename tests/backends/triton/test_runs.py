@@ -10,9 +10,9 @@ from cases import STARS, random_data, random_prior, random_runs, relative_error
 
 from organic_fast.backends.interface import Rates, Stage
 from organic_fast.backends.triton import batch as batch_module
-from organic_fast.backends.triton import stock
 from organic_fast.physics.fitting import LEAST_IMAGE_FLUX
 from organic_fast.physics.geometry import Geometry
+from organic_fast.physics.likelihood import PlainLikelihood
 from organic_fast.physics.sparco import PARAMETERS
 from organic_fast.prior.prior import Prior
 
@@ -36,7 +36,7 @@ def follow(fused, plain, stage, chunks=None):
     start = 0
     for count in chunks or [stage.steps]:
         losses, truth = fused.advance(stage, start, count), plain.advance(stage, start, count)
-        torch.testing.assert_close(losses.double(), truth, rtol=1e-4, atol=0)
+        torch.testing.assert_close(losses.cpu().double(), truth, rtol=1e-4, atol=0)
         start += count
     assert_same(fused, plain, stage.norm)
 
@@ -117,7 +117,8 @@ def test_a_non_finite_run_harms_neither_its_neighbours_nor_the_next_batch(device
 
     def outcome(runs):
         batch = backend.prepare(runs)
-        return batch.workspace, torch.cat([batch.advance(s, 0, s.steps) for s in stages], 1), batch.images("image")
+        losses = torch.cat([batch.advance(s, 0, s.steps) for s in stages], 1)
+        return batch.workspace, losses.cpu(), batch.images("image")
 
     spoiled = replace(runs, latents=runs.latents * torch.tensor([[1], [torch.nan]]))
     (workspace, losses, images), (reused, clean_losses, clean_images) = outcome(spoiled), outcome(runs)
@@ -169,12 +170,18 @@ def test_a_restart_that_the_job_did_not_announce_is_refused(device):
         fused.restart(runs)
 
 
-def test_the_chi2_of_more_images_than_the_buffers_hold(device, monkeypatch):
-    fused, plain = backends(device, PRIOR, GEOMETRY, [])
-    monkeypatch.setattr(stock, "MAX_BATCH", 2)
-    runs = random_runs(PRIOR, DATA, 3)
-    given = plain.prepare(runs).images("image"), runs.values, runs.weights
-    assert relative_error(fused.fdata(*given), plain.fdata(*given)) < 1e-4
+def test_scoring_other_points_between_steps_leaves_the_runs_on_their_course(device):
+    stage, runs = replace(FEATURES, rates=Rates(features=0.03, sparco=0.01)), random_runs(PRIOR, DATA, 2, mu=0)
+    pair = backends(device, PRIOR, GEOMETRY, [stage], fit=("fstar", "xsec"))
+    fused, plain = (backend.prepare(runs) for backend in pair)
+    follow(fused, plain, stage, [1])
+    others, images = runs.weights.flip(0), plain.images("frozen")
+    flux, fdata = fused.score("frozen", pair[0].loss(others))
+    assert relative_error(flux.cpu(), images) < 1e-4
+    truth = PlainLikelihood(GEOMETRY, torch.float64)(images, GEOMETRY.mix(STARS, plain.values()), GEOMETRY.loss(others))
+    assert relative_error(fdata.cpu(), truth) < 1e-4
+    assert relative_error(plain.score("frozen", pair[1].loss(others))[1], truth) < 1e-9
+    assert relative_error(fused.advance(stage, 1, 1).cpu(), plain.advance(stage, 1, 1)) < 1e-4
 
 
 def test_capacity_follows_the_memory_that_a_run_needs(device):

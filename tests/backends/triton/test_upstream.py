@@ -62,6 +62,6 @@ def test_recorded_losses(device, shared, kind, monkeypatch):
                 batch.restart(runs[i : i + 1])
             losses[i] = batch.advance(STAGE, 0, steps)[0]
     for name, ours in zip(("fdata", "frgl"), losses.unbind(-1), strict=True):
-        error = np.abs(ours.numpy() / recorded[f"{kind}_{name}"][:restarts, :steps] - 1).max()
+        error = np.abs(ours.numpy(force=True) / recorded[f"{kind}_{name}"][:restarts, :steps] - 1).max()
         print(f"{kind} {name}: {error:.1e}")
         assert error < 1e-3
