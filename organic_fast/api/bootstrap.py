@@ -1,16 +1,17 @@
 """`bootstrap` and `load_bootstrap`."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
-from ..analysis.bootstrap.draws import DrawMaker, Draws, Maker, PlanesMaker, PosteriorMaker, draw_here, draw_on_cluster
-from ..analysis.bootstrap.identity import identity_of
+from ..analysis.bootstrap.collected import Collected, draw_shapes
+from ..analysis.bootstrap.draws import DrawMaker, Maker, PlanesMaker, PosteriorMaker, draw_here, draw_on_cluster
+from ..analysis.bootstrap.identity import Identity, identity_of
 from ..analysis.bootstrap.products import PRODUCTS, last_draw
 from ..analysis.bootstrap.store import PLAN_FILE, Store, StoredPlan
 from ..analysis.resampling import NOISE, UNITS
@@ -25,14 +26,14 @@ from ..machine import check_memory
 from ..physics.observations import Observations, check_data
 from ..physics.sparco import SPARCO, NotGiven, check_star
 from ..torch_state import default_torch_state
+from ..view import USUAL
 from .calls import with_call
-from .errors import Errors
+from .errors import Errors, save_errors
 from .pictures import with_pictures
-from .result import Result
+from .result import Result, save_result
 
 _MAX_DRAWS = 9_999_999  # the files of draws are named with seven digits
 _FEWEST_GROUPS = 10
-_NOISE_DRAWS = 8, 100  # the fewest and the most draws of the noise alone, which are otherwise a quarter of `nboot`
 
 
 @default_torch_state()
@@ -56,7 +57,7 @@ def bootstrap(
     resample: how the data vary from draw to draw. "noise" adds the noise that was learned, and is the default with the
         "auto" recipe. The others resample "blocks" (a baseline's or triangle's channels at one epoch) or "points".
     """
-    store = None if out is None else Store(as_path(out))
+    store, view = None if out is None else Store(as_path(out)), USUAL if plots else None
     earlier = store.read_plan() if store else None
     settings, defaults = _settings(data, star, with_pictures(options), earlier.defaults if earlier else {})
     data = settings.data
@@ -69,13 +70,7 @@ def bootstrap(
     if executor is not None and not hasattr(executor, "nthreads"):
         raise InputError(f"executor must be a dask.distributed.Client, not {executor!r:.80}.")
     if store:
-        resuming = (store.folder / PLAN_FILE).exists()
-        if not resuming and (store.folder / CUBE).exists():
-            raise InputError(
-                f"{store.folder / CUBE} already exists, and is no part of a bootstrap. Choose another folder."
-            )
-        check_free(store.folder, resuming)
-        check_free(store.folder, resuming, names=PRODUCTS)
+        _check_folder(store.folder)
         nboot = max(nboot, last_draw(store.folder))
     check_memory(f"{nboot:,} draws", 4 * nboot * settings.pixels + settings.result_bytes)
 
@@ -88,6 +83,7 @@ def bootstrap(
             stored = StoredPlan(identity, defaults, task.geometry.ps if task else None, plan(task) if task else None)
             if store:
                 store.write_plan(stored)
+        pictures = None
         if store and (store.folder / CUBE).exists():
             result = Result.of(store.read_result(stored))
         else:
@@ -95,10 +91,11 @@ def bootstrap(
             made = execute(task, stored.plan) if task and stored.plan else reconstruction(settings)
             result = Result.of(with_call(made, star, options))
             if store:
-                result.save(store.folder, overwrite=True, plots=plots)
+                pictures = save_result(result, store.folder, True, view)
 
-        check_memory(f"{nboot:,} draws of {len(result.image)} pixels", 4 * nboot * math.prod(_drawn_shape(result)))
-        collected = _Collected(result, nboot, store.read_draws() if store else ())
+        pixels = sum(map(math.prod, draw_shapes(result)))
+        check_memory(f"{nboot:,} draws of {len(result.image)} pixels", 4 * nboot * pixels)
+        collected = Collected(result, nboot, store.read_draws() if store else ())
         if missing := collected.missing():
             _check_open(stored, out)
             maker: Maker = PosteriorMaker(settings, result, resample)
@@ -113,10 +110,19 @@ def bootstrap(
                         store.write_draws(draws)
                     collected.add(draws)
                     bar.update(len(draws.number))
-        errors = collected.errors(identity)
+        errors = _errors(result, collected, identity)
         if store:
-            errors.save(store.folder, overwrite=True, plots=plots)
+            save_errors(errors, store.folder, True, view, pictures)
     return errors
+
+
+def _check_folder(folder: Path) -> None:
+    """It must be free, or hold a bootstrap to go on with."""
+    resuming = (folder / PLAN_FILE).exists()
+    if not resuming and (folder / CUBE).exists():
+        raise InputError(f"{folder / CUBE} already exists, and is no part of a bootstrap. Choose another folder.")
+    check_free(folder, resuming)
+    check_free(folder, resuming, names=PRODUCTS)
 
 
 def _settings(
@@ -155,55 +161,11 @@ def load_bootstrap(folder: PathLike) -> Errors:
     if (stored := store.read_plan()) is None:
         raise InputError(f"{folder} holds no bootstrap: there is no {PLAN_FILE}.")
     last = max((int(draws.number.max()) for draws in store.read_draws()), default=0)
-    return _Collected(Result.of(store.read_result(stored)), last, store.read_draws()).errors(stored.identity)
+    result = Result.of(store.read_result(stored))
+    return _errors(result, Collected(result, last, store.read_draws()), stored.identity)
 
 
-def _drawn_shape(result: Result) -> tuple[int, ...]:
-    return result.planes.images.shape if result.planes and result.planes.stack else result.image.shape
-
-
-class _Collected:
-    """Draws 1 to `nboot` and any of the noise alone, in one cube that they fill in any order."""
-
-    def __init__(self, result: Result, nboot: int, earlier: Iterable[Draws]) -> None:
-        self.result, self.extra = result, int(np.clip(nboot // 4, *_NOISE_DRAWS)) if result.ensemble else 0
-        self.numbers = np.concatenate([-np.arange(1, self.extra + 1), np.arange(1, nboot + 1)])
-        self.made, self.fdata = np.zeros(len(self.numbers), dtype=bool), np.full(len(self.numbers), np.nan)
-        self.cube = np.empty((len(self.numbers), *result.image.shape), dtype=np.float32)
-        self.values = np.empty((len(self.numbers), result.restarts.values.shape[1]))
-        shape = _drawn_shape(result)
-        self.planes = np.empty((len(self.numbers), *shape), dtype=np.float32) if len(shape) > 2 else None
-        for draws in earlier:
-            self.add(draws)
-
-    def add(self, draws: Draws) -> None:
-        wanted = np.isin(draws.number, self.numbers)
-        rows = abs(draws.number[wanted]) - 1 + self.extra * (draws.number[wanted] > 0)
-        self.made[rows], self.cube[rows] = True, draws.cube[wanted]
-        self.fdata[rows], self.values[rows] = draws.fdata[wanted], draws.values[wanted]
-        if self.planes is not None and draws.planes is not None:
-            self.planes[rows] = draws.planes[wanted]
-
-    def missing(self) -> list[int]:
-        return self.numbers[~self.made].tolist()
-
-    def errors(self, identity: Any) -> Errors:
-        finite = np.flatnonzero(np.isfinite(self.fdata))
-        first = int((finite < self.extra).sum())
-        if (fewest := min(len(finite) - first, first if self.extra else 2)) < 2:
-            raise InputError(f"Errors need at least 2 finite draws, but there are {fewest}.")
-        for place, row in enumerate(finite):  # in place, so that there is never a second cube
-            self.cube[place] = self.cube[row]
-            if self.planes is not None:
-                self.planes[place] = self.planes[row]
-        columns: tuple[Any, ...] = (
-            self.numbers[finite],
-            self.cube[: len(finite)],
-            self.fdata[finite],
-            self.values[finite],
-            *(() if self.planes is None else (self.planes[: len(finite)],)),
-        )
-        number, cube, fdata, values, *planes = (column[first:] for column in columns)
-        of_noise = Draws(*(column[:first] for column in columns)) if self.extra else None
-        made, chained = int(self.made[self.extra :].sum()), identity["recipe.chained"]
-        return Errors(self.result, number, cube, fdata, values, made, identity["resample"], chained, of_noise, *planes)
+def _errors(result: Result, collected: Collected, identity: Identity) -> Errors:
+    made, (draws, of_noise) = int(collected.made[collected.noise_draws :].sum()), collected.finite()
+    how = {"resample": identity["resample"], "chained": identity["recipe.chained"]}
+    return Errors(result, nboot=made, of_noise=of_noise, **how, **vars(draws))

@@ -44,9 +44,7 @@ class Errors(Uncertainties):
     def save(self, folder: PathLike, *, overwrite: bool = False, plots: bool = True, **view: Any) -> None:
         """Write the maps as FITS files and plots, and the report. `bootstrap(out=...)` does this itself."""
         shown = View(**view)
-        with staged(folder, overwrite, PRODUCTS) as stage:
-            write_maps(self, stage)
-            present_errors(self, stage, shown if plots else None)
+        save_errors(self, folder, overwrite, shown if plots else None)
 
     def _repr_html_(self) -> str:
         from ..plots.canvas import png
@@ -54,7 +52,15 @@ class Errors(Uncertainties):
         return short_report(self.result, png(self.plot()), self)
 
 
-def present_errors(errors: Errors, folder: Path, view: View | None, drawn: Mapping[str, bytes] | None = None) -> None:
+def save_errors(
+    errors: Errors, folder: PathLike, overwrite: bool, view: View | None, drawn: Mapping[str, bytes] | None = None
+) -> None:
+    with staged(folder, overwrite, PRODUCTS) as stage:
+        write_maps(errors, stage)
+        present_errors(errors, stage, view, drawn)
+
+
+def present_errors(errors: Errors, folder: Path, view: View | None, drawn: Mapping[str, bytes] | None) -> None:
     """Write the report and, with a `view`, the pictures. `drawn` has the result's own, if they are at hand."""
     pictures = dict(drawn or {})
     if view:

@@ -12,8 +12,9 @@ from ..analysis.measuring.quantities import Estimates, Measure
 from ..engine.result import Reconstruction
 from ..errors import checks_flags
 from ..files import PathLike
+from ..io.results.folder import staged
 from ..physics.frame import Frame
-from ..view import USUAL, View
+from ..view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,13 +33,8 @@ class Result(Reconstruction, Measuring):
 
         With `overwrite`, an earlier result's files all go. `view` takes the options of `plot`.
         """
-        from ..io.results.folder import staged
-        from ..io.results.writer import write_result
-
         shown = View(**view)
-        with staged(folder, overwrite) as stage:
-            write_result(self, stage)
-            present(self, stage, shown if plots else None)
+        save_result(self, folder, overwrite, shown if plots else None)
 
     def plot(self, *, stretch: str = "linear", zoom: float | None = None, log_v2: bool | None = None) -> "Figure":
         """The image, and its fit to the data, as one figure.
@@ -79,7 +75,16 @@ class Result(Reconstruction, Measuring):
         return math.nan
 
 
-def present(result: Reconstruction, folder: Path, view: View | None = USUAL) -> dict[str, bytes]:
+def save_result(result: Reconstruction, folder: PathLike, overwrite: bool, view: View | None) -> dict[str, bytes]:
+    """It returns what `present` does."""
+    from ..io.results.writer import write_result
+
+    with staged(folder, overwrite) as stage:
+        write_result(result, stage)
+        return present(result, stage, view)
+
+
+def present(result: Reconstruction, folder: Path, view: View | None) -> dict[str, bytes]:
     """Write the report into an empty folder and, with a `view`, the pictures, which are returned by their stems."""
     from ..report import write_report
 

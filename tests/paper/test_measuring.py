@@ -145,7 +145,7 @@ def test_errors_are_the_scatter_of_the_draws_even_across_north():
     ring = errors.ring()
     assert (ring.radius.error, ring.pa.error, ring.inclination.error) == pytest.approx((0.2, 4, 0), abs=0.01)
     seen = errors.convolved()
-    np.testing.assert_allclose(seen.noise, errors._errors(errors.smoothed)[1], atol=1e-7)
+    np.testing.assert_allclose(seen.noise, errors._of_linear(errors.smoothed).noise, atol=1e-7)
     np.testing.assert_allclose(seen.error, errors.smoothed_std, rtol=0.05)  # hidden flux leaves one, and wraps in one
 
 

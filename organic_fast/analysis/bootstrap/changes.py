@@ -11,9 +11,9 @@ from ...engine.combine import Cube
 from ...engine.planes.result import Date
 from ...errors import InputError
 from ...physics.units import Array
-from ..measuring.quantities import Estimate, ratio
+from ..measuring.quantities import Estimate, Estimates, ratio
 from .errors import Uncertainties, on_each
-from .spread import of_posterior
+from .spread import Deviations, Measure, chunks, of_posterior
 
 Errors = TypeVar("Errors", bound=Uncertainties)
 
@@ -40,35 +40,30 @@ class Change:
     before: Uncertainties
     after: Uncertainties
 
-    def _difference(self, measure: Callable[[np.ndarray], np.ndarray]) -> tuple[Array, Array, Array]:
-        """Its value, its total error, and that from the noise."""
-        pair = self.before, self.after
-        if self.before is self.after or self.before.of_noise is None or self.after.of_noise is None:
-            nothing = 0 * measure(self.before.image[None])[0]
-            return nothing, nothing, nothing
-        centre, draws, noise = (
-            measure(second) - measure(first)
-            for first, second in (
-                [each.image[None] for each in pair],
-                [each.cube for each in pair],
-                [self.before.of_noise.cube, self.after.of_noise.cube],
-            )
-        )
-        variances = of_posterior(np.asarray, centre[0], draws, noise)
-        return centre[0], np.sqrt(variances.total), np.sqrt(variances.noise)
+    def _difference(self, measure: Measure) -> Estimates:
+        before, after = self.before, self.after
+        value = (measure(after.image[None]) - measure(before.image[None]))[0]
+        if before is after or before.of_noise is None or after.of_noise is None:
+            return Estimates(value, 0 * value, 0 * value)
+
+        def deviations(first: Cube, second: Cube) -> Deviations:
+            return (measure(second[rows]) - measure(first[rows]) - value for rows in chunks(len(first)))
+
+        draws, noise = deviations(before.cube, after.cube), deviations(before.of_noise.cube, after.of_noise.cube)
+        return Estimates(value, *np.sqrt(of_posterior(draws, noise)))
 
     @cached_property
-    def _smoothed(self) -> tuple[Array, Array, Array]:
+    def _smoothed(self) -> Estimates:
         return self._difference(self.before.smoothed)
 
     @property
     def image(self) -> Array:
         """The second image less the first, seen through the beam."""
-        return self._smoothed[0]
+        return self._smoothed.value
 
     @property
     def std(self) -> Array:
-        return self._smoothed[1]
+        return self._smoothed.error
 
     @property
     def sigmas(self) -> Array:

@@ -22,11 +22,10 @@ from ..resampling import NOISE
 from ..symmetry import asymmetric_part
 from .draws import Draws, parents
 from .sensitivity import least_errors
-from .spread import Measure, Variances, hidden_flux, of_pixels, of_posterior, of_resamples
+from .spread import Deviations, Measure, chunks, hidden_flux, of_pixels, of_posterior, of_resamples
 
 _FEWEST_RESTARTS = 5
 _FOR_A_LEVEL = 128  # draws that are enough for a typical error
-_MEASURED_AT_ONCE = 32  # draws
 _FALSE_ALARMS = 0.02  # the chance that noise passes `asymmetry_threshold` anywhere in a map
 
 
@@ -69,51 +68,43 @@ class Uncertainties(Measuring):
 
     @cached_property
     def _hidden(self) -> Array:
-        variance = of_posterior(self.smoothed, self.image, self.cube[:_FOR_A_LEVEL], self.cube[:2]).total
+        variance = np.square(self.smoothed(self.cube[:_FOR_A_LEVEL]) - self.smoothed(self.image)).mean(axis=0)
         return hidden_flux(self.image, self.smoothed, variance)
 
-    def _errors(self, measure: Measure, linear: bool = True) -> tuple[Array, Array]:
-        """(total, noise)"""
-        if self.of_noise:
-            total, noise = of_posterior(measure, self.image, self.cube, self.of_noise.cube)
-            # Hidden flux is alike everywhere, so a map's share of it is one number.
-            hidden = np.square(measure(self._hidden)).mean() if linear else 0
-            variances = Variances(total + of_pixels(measure, self.image) + hidden, noise)
-        else:
-            variances = of_resamples(
-                measure, self.cube, *parents(self.result, self.number, self.chained), self.result.cube
-            )
-        return np.sqrt(variances.total), np.sqrt(variances.noise)
-
-    def _estimates(self, measure: quantities.Measure, of_brightness: bool = False) -> Estimates:
+    def _from_draws(self, measure: quantities.Measure, with_pixels: bool, with_hidden: bool) -> Estimates:
+        """The errors of a posterior can include those from the pixels' size, and from flux that may lie unseen."""
         result, vector = self.result, self.result.fit.scene.vector().numpy()
 
         def of_images(images: np.ndarray) -> Array:
             return measure(images, np.tile(vector, (len(images), 1)))
 
-        value = of_images(self.image[None])[0]
+        def deviations(cube: Cube, values: Array) -> Deviations:
+            return (measure(cube[rows], values[rows]) - value for rows in chunks(len(cube)))
 
-        def each(cube: Cube, values: Array) -> np.ndarray:
-            """Less the value, so that single precision is enough."""
-            found = np.empty((len(cube), *value.shape), np.float32)
-            for start in range(0, len(cube), _MEASURED_AT_ONCE):
-                rows = slice(start, start + _MEASURED_AT_ONCE)
-                found[rows] = measure(cube[rows].astype(np.float64), values[rows]) - value
-            return found
-
-        draws, zero = each(self.cube, self.values), np.zeros_like(value)
+        value, draws = of_images(self.image[None])[0], deviations(self.cube, self.values)
         if self.of_noise:
-            variances = of_posterior(np.asarray, zero, draws, each(self.of_noise.cube, self.of_noise.values))
-            if of_brightness:
-                hidden = np.square(of_images(self.image + self._hidden) - value).mean(
-                    axis=0 if value.ndim == 1 else None
-                )
-                variances = variances._replace(total=variances.total + of_pixels(of_images, self.image) + hidden)
+            total, noise = of_posterior(draws, deviations(self.of_noise.cube, self.of_noise.values))
+            if with_pixels:
+                total = total + of_pixels(of_images, self.image)
+            if with_hidden:  # which is alike everywhere, so that a map's share of it is one number
+                squares = np.square(of_images(self.image + self._hidden) - value)
+                total = total + squares.mean(axis=0 if value.ndim == 1 else None)
         else:
-            restarts = each(result.cube, result.restarts.values[result.restarts.kept])
-            parent = parents(result, self.number, self.chained)[1]
-            variances = of_resamples(np.asarray, draws, zero[None] if self.chained else restarts, parent, restarts)
-        return Estimates(value, np.sqrt(variances.total), np.sqrt(variances.noise))
+            restarts = np.concatenate([*deviations(result.cube, result.restarts.values[result.restarts.kept])])
+            if not self.chained:
+                parent = parents(result, self.number, False)[1]
+                draws = (x - restarts[parent[rows]] for x, rows in zip(draws, chunks(len(parent)), strict=True))
+            total, noise = of_resamples(draws, [restarts])
+        return Estimates(value, np.sqrt(total), np.sqrt(noise))
+
+    def _estimates(self, measure: quantities.Measure, of_brightness: bool = False) -> Estimates:
+        return self._from_draws(
+            lambda images, values: measure(images.astype(float), values), of_brightness, of_brightness
+        )
+
+    def _of_linear(self, measure: Measure) -> Estimates:
+        """Of weighted sums of pixels."""
+        return self._from_draws(lambda images, _: measure(images), with_pixels=True, with_hidden=True)
 
     @property
     def _measured(self) -> Reconstruction:
@@ -124,27 +115,29 @@ class Uncertainties(Measuring):
         return self.fitted
 
     @cached_property
-    def _per_pixel(self) -> tuple[Array, Array]:
-        return self._errors(lambda images: images)
+    def _per_pixel(self) -> Estimates:
+        return self._of_linear(lambda images: images)
 
     @property
     def std(self) -> Array:
         """The total one-sigma error of each pixel."""
-        return self._per_pixel[0]
+        return self._per_pixel.error
 
     @property
     def noise(self) -> Array:
         """The part of `std` that is due to the data's noise."""
-        return self._per_pixel[1]
+        return self._per_pixel.noise
 
     def percentiles(self, q: ArrayLike = (16, 50, 84)) -> Array:
         """Each pixel's percentiles: the draws' distribution, centred on `image` and widened to `std`."""
         levels = np.array([check_number("A percentile", level, 0, 100) for level in np.ravel(q)])
-        out = np.empty((len(levels), *self.image.shape))
+        out, places = np.empty((len(levels), *self.image.shape)), np.append(50, levels) / 100 * (len(self.cube) - 1)
+        below = np.minimum(places.astype(int), len(self.cube) - 2)
+        share = (places - below)[:, None]
         for row in range(len(self.image)):
-            values = self.cube[:, row].astype(np.float64)
-            middle, *others = np.percentile(values, [50, *levels], axis=0)
-            widening = self.std[row] / np.maximum(values.std(axis=0, ddof=1), 1e-300)
+            values = np.sort(self.cube[:, row].T.copy()).astype(np.float64)  # several times as fast as np.percentile
+            middle, *others = values[:, below].T * (1 - share) + values[:, below + 1].T * share
+            widening = self.std[row] / np.maximum(values.std(axis=1, ddof=1), 1e-300)
             out[:, row] = np.maximum(self.image[row] + (np.array(others) - middle) * widening, 0)
         return out.reshape(*np.shape(q), *self.image.shape)
 
@@ -153,7 +146,9 @@ class Uncertainties(Measuring):
         n, beam = len(self.image), self.beam
         north, east = fft.fftfreq(n, self.ps)[:, None], -fft.rfftfreq(n, self.ps)
         transfer = sum(weight * beam.transfer(east * size, north * size) for size, weight in widths.items())
-        return fft.irfft2(fft.rfft2(np.asarray(images, dtype=np.float64)) * transfer, (n, n))
+        spectra = fft.rfft2(images)  # in single precision for the draws, which takes half the time
+        spectra *= np.asarray(transfer, spectra.real.dtype)
+        return fft.irfft2(spectra, (n, n))
 
     def smoothed(self, image: ArrayLike) -> Array:
         """An image seen through `beam`."""
@@ -166,7 +161,7 @@ class Uncertainties(Measuring):
     @cached_property
     def smoothed_std(self) -> Array:
         """The total error of `smoothed(image)`."""
-        return self._errors(self.smoothed)[0]
+        return self._of_linear(self.smoothed).error
 
     def _detected(self, sigmas: Array) -> Array:
         """The image sums to 1 however faint it is, so nothing in it is surer than its own share of the flux."""
@@ -183,13 +178,13 @@ class Uncertainties(Measuring):
     @cached_property
     def contrast(self) -> Array:
         """How many sigma a resolution element is brighter than its surroundings. Any ring or star scores highly."""
-        return self._detected(ratio(self.excess(self.image), self._errors(self.excess)[0]))
+        return self._detected(ratio(*self._of_linear(self.excess)[:2]))
 
     @cached_property
     def asymmetry(self) -> Array:
         """How many sigma a resolution element is brighter, or if negative darker, than the best symmetric source."""
         part = asymmetric_part(self.image, self.ps, self.result.data.resolution, self.smoothed)
-        return self._detected(ratio(part(self.image), self._errors(part)[0]))
+        return self._detected(ratio(*self._of_linear(part)[:2]))
 
     @property
     def asymmetry_threshold(self) -> float:
@@ -203,7 +198,7 @@ class Uncertainties(Measuring):
     def measure(self, function: Callable[[Array], float]) -> Estimate:
         """Any number that `function` finds from an (n, n) image, with its errors."""
         each = on_each(function)
-        return Estimate(float(each(self.image[None])[0]), *map(float, self._errors(each, linear=False)))
+        return Estimate(*map(float, self._from_draws(lambda x, _: each(x), with_pixels=True, with_hidden=False)))
 
     def circle(self, east: float, north: float, radius: float) -> Array:
         """A region for `flux`, in mas. Pixels on its edge count in part."""
@@ -220,8 +215,7 @@ class Uncertainties(Measuring):
         if background is not None:
             around = self._mask("background", background)
             weights = weights - around * weights.sum() / around.sum()
-        total, noise = self._errors(lambda images: np.einsum("kij,ij->k", images, weights))
-        return Estimate(float((self.image * weights).sum()), float(total), float(noise))
+        return Estimate(*map(float, self._of_linear(lambda images: np.einsum("kij,ij->k", images, weights))))
 
     def _mask(self, name: str, given: ArrayLike) -> Array:
         mask = np.asarray(given, dtype=np.float64)
@@ -238,19 +232,12 @@ class Uncertainties(Measuring):
 
         Draws that end on a limit, or never move, do not scatter. So the noise is at least that of `least_errors`.
         """
-        result, least = self.result, least_errors(self.result)
-        named, restarts = result.fit.scene.named, result.restarts.values[result.restarts.kept]
-        if self.of_noise:
-            variances = of_posterior(np.asarray, result.fit.scene.vector().numpy(), self.values, self.of_noise.values)
-        else:
-            parent = parents(result, self.number, self.chained)[1]
-            variances = of_resamples(np.asarray, self.values, restarts, parent, restarts)
-        floor = np.array([least.get(name, 0) ** 2 for name in named])
-        total, noise = Variances(
-            variances.total + np.maximum(floor - variances.noise, 0), np.maximum(variances.noise, floor)
-        )
+        named, least = self.result.fit.scene.named, least_errors(self.result)
+        _, total, scatter = self._from_draws(lambda _, values: values, with_pixels=False, with_hidden=False)
+        noise = np.maximum(scatter, [least.get(name, 0) for name in named])
+        total = np.sqrt(total**2 - scatter**2 + noise**2)
         return {
-            name: Estimate(value, float(np.sqrt(total[i])), float(np.sqrt(noise[i])))
+            name: Estimate(value, float(total[i]), float(noise[i]))
             for i, (name, value) in enumerate(named.items())
             if name in least
         }
@@ -260,11 +247,9 @@ class Uncertainties(Measuring):
 
     def __str__(self) -> str:
         bright = self.image > 0.5 * self.image.max()
-        share, noise = (float(np.median(error[bright] / self.image[bright])) for error in self._per_pixel)
-        lost, kind = (
-            self.nboot - len(self.cube),
-            "from the posterior" if self.resample == NOISE else f"of {self.resample}",
-        )
+        share, noise = (float(np.median(error[bright] / self.image[bright])) for error in (self.std, self.noise))
+        lost = self.nboot - len(self.cube)
+        kind = "from the posterior" if self.resample == NOISE else f"of {self.resample}"
         rows = {
             "Draws": f"{len(self.cube)} {kind}" + (f"; {lost} more went non-finite" if lost else ""),
             "Error": f"{share:.1%} of a pixel above half the peak (noise alone {noise:.1%})",

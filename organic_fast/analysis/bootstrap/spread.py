@@ -1,20 +1,21 @@
 """From draws to the errors of anything that is measured on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from ...physics.units import Array, Indices
+from ...physics.units import Array
 
 # For the recipes that tune the generator. With this weight on the restarts' spread, one sigma held the truth about 68%
 # of the time on 12 simulated sources.
 _RESTART_FACTOR = 1.3
 _HIDDEN, _PATTERNS = 1 / 3, 32  # the error of a dark resolution element, as a share of a typical one on the source
-_CHUNK = 64  # draws handled at once
+_CHUNK = 32  # draws handled at once
 
-Measure = Callable[[np.ndarray], np.ndarray]  # from (count, ...) images or vectors to (count, ...)
+Measure = Callable[[np.ndarray], np.ndarray]  # from (count, n, n) images to (count, ...) numbers
+Deviations = Iterable[np.ndarray]  # what is measured on a few draws at a time, less a value that they scatter about
 
 
 class Variances(NamedTuple):
@@ -22,21 +23,30 @@ class Variances(NamedTuple):
     noise: Array
 
 
-def _moments(count: int, differences: Callable[[slice], np.ndarray]) -> tuple[Array, Array]:
+def chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, count, _CHUNK))
+
+
+def _moments(deviations: Deviations) -> tuple[Array, Array]:
     """The mean square and the variance."""
-    first = second = np.zeros(())
-    for start in range(0, count, _CHUNK):
-        values = differences(slice(start, start + _CHUNK)).astype(np.float64)
-        first, second = first + values.sum(axis=0), second + np.square(values).sum(axis=0)
+    count, first, second = 0, np.zeros(()), np.zeros(())
+    for chunk in deviations:
+        values, count = np.asarray(chunk, np.float64), count + len(chunk)
+        first, second = first + values.sum(axis=0), second + np.einsum("k...,k...->...", values, values)
     return second / count, np.maximum(second - first**2 / count, 0) / max(count - 1, 1)
 
 
-def of_posterior(measure: Measure, centre: np.ndarray, draws: np.ndarray, noise_draws: np.ndarray) -> Variances:
+def of_posterior(draws: Deviations, noise_draws: Deviations) -> Variances:
     """The total is the draws' mean square distance from the value delivered, so it includes any offset from them."""
-    value = measure(centre[None])
-    total = _moments(len(draws), lambda rows: measure(draws[rows]) - value)[0]
-    noise = _moments(len(noise_draws), lambda rows: measure(noise_draws[rows]) - value)[1]
-    return Variances(total, np.minimum(noise, total))
+    total = _moments(draws)[0]
+    return Variances(total, np.minimum(_moments(noise_draws)[1], total))
+
+
+def of_resamples(draws: Deviations, restarts: Deviations) -> Variances:
+    """The noise is the scatter of the draws about the restarts that they repeat. Resampling sees nothing else, so the
+    total adds the spread among the restarts, which differ where the data leave the image free."""
+    noise = _moments(draws)[1]
+    return Variances(noise + _RESTART_FACTOR**2 * _moments(restarts)[1], noise)
 
 
 def of_pixels(measure: Measure, image: Array) -> Array:
@@ -56,14 +66,3 @@ def hidden_flux(image: Array, smooth: Measure, variance: Array) -> Array:
     patterns -= patterns.mean(axis=(1, 2), keepdims=True)
     typical = np.average(variance, weights=smooth(image[None])[0].clip(0))
     return patterns * (_HIDDEN * np.sqrt(typical) / smooth(patterns).std())
-
-
-def of_resamples(
-    measure: Measure, draws: np.ndarray, parents: np.ndarray, parent: Indices, restarts: np.ndarray
-) -> Variances:
-    """The noise is the scatter of the draws about the `parents` that they repeat. Resampling sees nothing else, so the
-    total adds the spread among the restarts, which differ where the data leave the image free."""
-    values, first = measure(parents), measure(restarts[:1])
-    noise = _moments(len(draws), lambda rows: measure(draws[rows]) - values[parent[rows]])[1]
-    spread = _moments(len(restarts), lambda rows: measure(restarts[rows]) - first)[1]
-    return Variances(noise + _RESTART_FACTOR**2 * spread, noise)
