@@ -43,14 +43,14 @@ def misses(kind: str, found: Any, **truths: float) -> Iterator[Miss]:
 
 
 def ring(seed: int, nboot: int) -> Iterator[Miss]:
-    """Beside a star. Every other one has a halo and a clump, which are no part of the model that is fitted."""
+    """Beside a star. Every other one has a halo of any size and a clump."""
     draw, more = np.random.default_rng(seed).uniform, []
     radius, plane = draw(3.5, 9), {"inclination": draw(20, 65), "pa": draw(0, 180)}
     centre, width = {"east": draw(-0.5, 0.5), "north": draw(-0.5, 0.5)}, radius * draw(0.25, 0.6)
     if seed % 2:
         angle = draw(0, 2 * np.pi)
         clump = {"east": 1.6 * radius * np.sin(angle), "north": 1.6 * radius * np.cos(angle)}
-        more = [of.Gaussian(0.08, 2.8 * radius, **plane), of.Gaussian(0.02, 2.5, **clump)]
+        more = [of.Gaussian(0.08, draw(2, 5) * radius, **plane), of.Gaussian(0.02, 2.5, **clump)]
     parts = [of.Ring(0.5 - LEFT - sum(each.flux for each in more), 2 * radius, width, **plane, **centre), *more]
     errors = observed(parts, seed, nboot, star := of.SPARCO(fstar=0.5, udstar=0.5, denv=-4))
     yield from misses("ring", errors.ring(), radius=radius, width=width, **plane, **centre)
@@ -67,6 +67,20 @@ def ring(seed: int, nboot: int) -> Iterator[Miss]:
         yield "difference: peak / threshold", abs(change.significance).max(), change.threshold
     if seed % 10 == 0:
         costs(errors, "ring", "profile", "convolved", "points")
+
+
+def two_rings(seed: int, nboot: int) -> Iterator[Miss]:
+    """In one plane, beside a star."""
+    draw = np.random.default_rng(seed).uniform
+    inner, plane, share = draw(3, 5), {"inclination": draw(20, 55), "pa": draw(0, 180)}, draw(0.15, 0.35)
+    sizes = [(inner, draw(1, 2)), (inner * draw(2.2, 3), draw(1.5, 3))]
+    fluxes = share, 0.5 - LEFT - share
+    parts = [of.Ring(flux, 2 * radius, width, **plane) for flux, (radius, width) in zip(fluxes, sizes, strict=True)]
+    found = observed(parts, seed, nboot, of.SPARCO(fstar=0.5, udstar=0.5, denv=-4)).rings()
+    if len(found) != 2:
+        raise LookupError(f"{len(found)} rings were found")
+    for each, (radius, width) in zip(sorted(found, key=lambda each: each.radius.value), sizes, strict=True):
+        yield from misses("rings", each, radius=radius, width=width)
 
 
 def surface(seed: int, nboot: int) -> Iterator[Miss]:
@@ -105,14 +119,14 @@ def costs(errors: of.Errors, *methods: str) -> None:
         print(f"{method} of 1,000 draws, {len(errors.image)} pixels wide: {time.process_time() - start:.1f} CPU s")
 
 
-SOURCES: dict[str, Any] = {"ring": ring, "surface": surface, "binary": binary}
+SOURCES: dict[str, Any] = {"ring": ring, "rings": two_rings, "surface": surface, "binary": binary}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=8, help="of each kind")
+    parser.add_argument("--sources", type=int, default=16, help="of each kind")
     parser.add_argument("--kinds", nargs="+", choices=SOURCES, default=list(SOURCES))
-    parser.add_argument("--first", type=int, default=10, help="seed")
+    parser.add_argument("--first", type=int, default=100, help="seed")
     parser.add_argument("--nboot", type=int, default=24)
     parser.add_argument("--out", type=Path, default=RESULTS / "measurements.json")
     args = parser.parse_args()

@@ -13,6 +13,7 @@ from ..files import PathLike
 from ..io.results.folder import staged
 from ..report import short_report, shown_pictures, write_report
 from ..view import View
+from .difference import Difference
 from .result import Result
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Errors(Uncertainties):
     """matplotlib is loaded only when it is needed."""
 
     result: Result
+    _difference_type = Difference
 
     def at(self, wavelength: float | None = None, mjd: Date = None) -> "Errors":
         """The errors of the image that `result.at` gives."""

@@ -15,6 +15,7 @@ from ..files import PathLike
 from ..io.results.folder import staged
 from ..physics.frame import Frame
 from ..view import View
+from .difference import Difference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 class Result(Reconstruction, Measuring):
     """astropy and matplotlib are loaded only when they are needed."""
+
+    _difference_type = Difference
 
     @classmethod
     def of(cls, values: Reconstruction) -> "Result":

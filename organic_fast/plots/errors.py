@@ -28,15 +28,17 @@ def draw_contours(axes: Axes, errors: Uncertainties, *, contrast: bool = False, 
     """
     if contrast and asymmetry:
         raise InputError("Choose either contrast or asymmetry.")
-    levels, values = _LEVELS, errors.contrast if contrast else errors.asymmetry if asymmetry else errors.significance
-    if asymmetry:
-        limit = errors.asymmetry_threshold
-        levels = {
-            -limit: ("dashed", f"darker by {limit:.1f} sigma"),
-            limit: ("solid", f"brighter by {limit:.1f} sigma"),
-        }
+    values = errors.contrast if contrast else errors.asymmetry if asymmetry else errors.significance
+    draw_levels(axes, values, errors.ps, either_side(errors.asymmetry_threshold) if asymmetry else _LEVELS)
+
+
+def either_side(limit: float) -> Levels:
+    return {-limit: ("dashed", f"darker by {limit:.1f} sigma"), limit: ("solid", f"brighter by {limit:.1f} sigma")}
+
+
+def draw_levels(axes: Axes, values: np.ndarray, ps: float, levels: Levels) -> None:
     limits, styles = {"xlim": axes.get_xlim(), "ylim": axes.get_ylim()}, [style for style, _ in levels.values()]
-    grid = sky_offsets(len(values), errors.ps)
+    grid = sky_offsets(len(values), ps)
     lines = axes.contour(*grid, values, list(levels), colors="white", linewidths=0.8, linestyles=styles)
     lines.set_path_effects(OUTLINED)
     axes.set(**limits)

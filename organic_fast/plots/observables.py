@@ -15,7 +15,6 @@ from .canvas import Box, caption, panel
 from .losses import log_scale
 from .points import WAVELENGTH, choose, draw_points
 
-_RESIDUAL = "Residual (\N{GREEK SMALL LETTER SIGMA})"
 _RESIDUAL_SHARE = 0.26  # of the height
 _RESOLVED = 0.25, 0.02  # V2 gets a logarithmic axis if this share of the model is below this
 _AXIS_LABELS = {"v2": "V²", "cp": "Closure phase"}
@@ -30,7 +29,7 @@ def observable_panels(
         what = "squared visibilities" if name == "v2" else kind.label
         return _absent(figure, box, f"No {what}" + (" were fitted" if name in data.held else ""))
     points, label = data.used[name], _AXIS_LABELS.get(name, kind.label.capitalize())
-    xlabel, x = _abscissa(kind, points)
+    xlabel, x = abscissa(kind, points)
     upper, lower = _pair(figure, box, label + " (deg)" * kind.is_phase, xlabel, fit.chi2[name])
     shown = choose(upper, len(points))
     points, model = points[shown], data.split(fit.model)[name][shown]
@@ -60,7 +59,7 @@ def _absolute(points: Measurements) -> bool:
     return bool((points.order == ABSOLUTE).any())
 
 
-def _abscissa(kind: Observable, points: Measurements) -> tuple[str, Array]:
+def abscissa(kind: Observable, points: Measurements) -> tuple[str, Array]:
     """Spectra and differential points say how things change with wavelength, so they are drawn against it."""
     if not (kind.normalised and _absolute(points)):
         return WAVELENGTH, points.wave * 1e6
@@ -77,7 +76,7 @@ def _absent(figure: Figure, box: Box, message: str) -> Axes:
 def _pair(figure: Figure, box: Box, ylabel: str, xlabel: str, chi2: float) -> tuple[Axes, Axes]:
     split = _RESIDUAL_SHARE * box.height + 0.1
     upper = panel(figure, box._replace(bottom=box.bottom + split, height=box.height - split), ylabel=ylabel)
-    lower = panel(figure, box._replace(height=split - 0.1), sharex=upper, xlabel=xlabel, ylabel=_RESIDUAL)
+    lower = panel(figure, box._replace(height=split - 0.1), sharex=upper, xlabel=xlabel)
     upper.tick_params(labelbottom=False)
     caption(upper, chi2_text(chi2), right=True)
     return upper, lower
@@ -108,10 +107,13 @@ def _compare(
     ]
     upper.legend(handles=keys, loc="upper right", ncols=2, fontsize=8, handletextpad=0, columnspacing=0.6)
 
-    residual = miss / error
-    reach = max(4.0, min(1.1 * abs(residual).max(), 2 * np.percentile(abs(residual), 99)))
-    lower.set_ylim(-reach, reach)
-    lower.locator_params(axis="y", nbins=4)
-    lower.axhspan(-3, 3, color="0.93", linewidth=0)
-    lower.axhline(0, color="black", linewidth=0.6, zorder=4)
-    draw_points(lower, x, residual, wave, colours)
+    residual_panel(lower, x, miss / error, wave, colours)
+
+
+def residual_panel(axes: Axes, x: Array, sigmas: Array, wave: Array, colours: ScalarMappable) -> None:
+    reach = max(4.0, min(1.1 * abs(sigmas).max(), 2 * np.percentile(abs(sigmas), 99)))
+    axes.set(ylim=(-reach, reach), ylabel="Residual (\N{GREEK SMALL LETTER SIGMA})")
+    axes.locator_params(axis="y", nbins=4)
+    axes.axhspan(-3, 3, color="0.93", linewidth=0)
+    axes.axhline(0, color="black", linewidth=0.6, zorder=4)
+    draw_points(axes, x, sigmas, wave, colours)

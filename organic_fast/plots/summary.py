@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
+from ..analysis.residuals import as_learned
 from ..engine.result import Fit, Reconstruction
 from ..io.results.arrays import reported
 from ..io.results.folder import STEMS
@@ -19,6 +20,7 @@ from .losses import loss_figure
 from .observables import chi2_text, observable_panels
 from .planes import plane_figures
 from .points import WAVELENGTH, wavelength_colours
+from .residuals import residual_figure
 
 _TILE, _PITCH, _COLUMNS = 3.3, (5.0, 4.5), 2  # inches; inches across and down; images in a row
 
@@ -100,6 +102,8 @@ def run_figures(result: Reconstruction, beam: Beam | None = None, view: View = U
         best = _image_figures(result, titled(result, "best"), result.best_image, result.best_fit, beam, view)
         for name, figures in (("median", delivered), ("best", best)):
             yield from ((f"{name}_image{end}", figure) for end, figure in figures)
+    if residuals := as_learned(result):
+        yield "residuals", residual_figure(residuals)
     if result.modes:
         yield "modes", modes_figure(result, view)
     yield from plane_figures(result, view)

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..analysis.bootstrap.errors import Uncertainties
+from ..analysis.residuals import as_learned, of_all_data
 from ..engine.notes import verdict
 from ..engine.result import Reconstruction
 from ..io.results.folder import REPORT, REPORT_MARK, STEMS
@@ -38,13 +39,14 @@ def _render(name: str, result: Reconstruction, errors: Uncertainties | None, **m
 def shown_pictures(result: Reconstruction) -> list[str]:
     """The stems of those of a result's pictures that its report shows."""
     fits = (f"median_image_{STEMS[name]}" for name in result.data.used)
-    return ["median_image", *fits, "modes", "planes", "colour", "line0", "planes_spectra", "uv_plane"]
+    return ["median_image", *fits, "residuals", "modes", "planes", "colour", "line0", "planes_spectra", "uv_plane"]
 
 
 def write_report(
     result: Reconstruction, folder: Path, pictures: Mapping[str, bytes], errors: Uncertainties | None = None
 ) -> None:
     """`pictures` holds PNG files by their stems. The page does without those that it lacks."""
+    learned = as_learned(result)
     page = _render(
         "report.html",
         result,
@@ -55,8 +57,9 @@ def write_report(
         fits={f"median_image_{STEMS[name]}": OBSERVABLES[name].label for name in result.data.used},
         labels={name: kind.label for name, kind in OBSERVABLES.items()},
         data=overview_rows(result.data),
-        residuals=residual_tables(result),
-        measured=errors.table() if errors else (),
+        residuals=residual_tables(learned or of_all_data(result)),
+        learned=learned,
+        measured=errors.table().as_array().tolist() if errors else (),
     )
     (folder / REPORT).write_text(page, encoding="utf-8")
 

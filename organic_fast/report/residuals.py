@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.result import Reconstruction
+from ..analysis.residuals import Residuals
 from ..physics.dates import calendar_date
 from ..physics.measurements import UNKNOWN, Measurements
 from ..physics.observables import OBSERVABLES
@@ -22,9 +22,10 @@ class Row(NamedTuple):
     points: int
     mean: float  # of (data - model) / error
     chi2: float  # reduced
+    learned: float  # the same, under the errors that the fit assumed
 
 
-class Residuals(NamedTuple):
+class Table(NamedTuple):
     rows: list[Row]
     groups: int  # with those left out
 
@@ -68,29 +69,23 @@ def _baselines(data: Observations, name: str) -> Groups:
     return (np.bincount(which, lengths) / np.bincount(which)).argsort().argsort()[which], label
 
 
-def _table(sigmas: Array, keys: Indices, label: Callable[[Indices], str]) -> Residuals:
+def _table(quoted: Array, learned: Array, keys: Indices, label: Callable[[Indices], str]) -> Table:
     order = np.argsort(keys, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
-    chi2 = np.array([np.square(sigmas[group]).mean() for group in groups])
-    kept = np.sort(np.argsort(-chi2)[:_MOST_ROWS])
-    return Residuals(
-        [Row(label(groups[i]), len(groups[i]), sigmas[groups[i]].mean(), chi2[i]) for i in kept], len(groups)
-    )
+    chi2 = np.array([[np.square(sigmas[group]).mean() for sigmas in (quoted, learned)] for group in groups])
+    kept = np.sort(np.argsort(-chi2[:, 0])[:_MOST_ROWS])
+    return Table([Row(label(groups[i]), len(groups[i]), quoted[groups[i]].mean(), *chi2[i]) for i in kept], len(groups))
 
 
-def residual_tables(result: Reconstruction) -> dict[str, dict[str, Residuals]]:
+def residual_tables(residuals: Residuals) -> dict[str, dict[str, Table]]:
     """For each observable that was fitted, a table for each way of grouping it."""
-    data, tables = result.data, {}
-    models, nights = data.split(result.fit.model), data.split(data.nights)
+    data, tables = residuals.data, {}
+    quoted, learned, nights = map(data.split, (residuals.quoted, residuals.learned, data.nights))
     for name, points in data.used.items():
-        miss = points.value - models[name]
-        if OBSERVABLES[name].is_phase:  # as the likelihood counts it
-            miss = np.angle(np.exp(1j * miss))
-            miss = miss if result.settings.use_low_cp_approx else 2 * np.sin(miss / 2)
         groups = {
             "Night": _nights(points, nights[name]),
             ("Station", "Baseline", "Triangle")[OBSERVABLES[name].telescopes - 1]: _baselines(data, name),
             "Wavelength": _binned(points.wave * 1e6, " µm"),
         }
-        tables[name] = {title: _table(miss / points.error, *grouped) for title, grouped in groups.items()}
+        tables[name] = {title: _table(quoted[name], learned[name], *grouped) for title, grouped in groups.items()}
     return tables

@@ -7,6 +7,7 @@ from result_cases import make_result
 
 import organic_fast as of
 from organic_fast.analysis.bootstrap.draws import Draws
+from organic_fast.analysis.measuring import correction
 from organic_fast.engine.result import KEPT
 from organic_fast.physics.beam import Beam
 from organic_fast.physics.units import sky_offsets
@@ -52,6 +53,22 @@ def test_a_halo_and_a_clump_hardly_move_a_ring():
     ring = shown(image).ring()
     assert (ring.radius, ring.east, ring.north) == pytest.approx((7, 0, 0), abs=0.15)  # a tenth of lambda / 2B
     assert (ring.inclination, ring.pa) == pytest.approx((40, 70), abs=3)
+
+
+def test_two_rings_are_measured_together():
+    inner, outer = {"radius": 4, "width": 1.5, "pa": 30}, {"radius": 11, "width": 2.5, "pa": 45}
+    result = shown(0.4 * ring_image(inclination=40, **inner) + 0.6 * ring_image(inclination=45, **outer))
+    for ring, truth in zip(result.rings(), (outer | {"flux": 0.6}, inner | {"flux": 0.4}), strict=True):
+        assert {name: ring[name] for name in truth} == pytest.approx(truth, rel=0.005)
+    assert {"ring.radius", "ring2.radius"} < set(result.table()["quantity"])
+
+
+def test_an_arc_is_not_fitted_with_negative_light():
+    azimuth = in_plane(96, 0.4, inclination=55, pa=70)[1]
+    image = ring_image(9, 4, inclination=55, pa=70) * np.exp(3 * np.sin(azimuth))
+    ring = shown(image / image.sum()).ring()
+    assert ring.lopsidedness < 2**0.5 + 1e-6  # the most that two modulations allow
+    assert ring.brightest == pytest.approx(160, abs=10)
 
 
 def test_a_surface_gives_back_its_diameter():
@@ -149,6 +166,16 @@ def test_errors_are_the_scatter_of_the_draws_even_across_north():
     np.testing.assert_allclose(seen.error, errors.smoothed_std, rtol=0.05)  # hidden flux leaves one, and wraps in one
 
 
+def test_a_position_has_an_error_ellipse():
+    along, across = np.radians([30, 120])
+    places = [(size * np.sin(pa), size * np.cos(pa)) for pa, x in ((along, 0.3), (across, 0.1)) for size in (x, -x)]
+    images = [gaussian(6 + east, 3 + north, 0.8) for east, north in [(0, 0), *places]]
+    errors = drawn(shown(images[0], star=of.SPARCO(fstar=0.7)), images[1:])
+    star, companion = errors.points(at=[(6, 3, 2)])
+    assert companion.ellipse == pytest.approx((0.3 / 2**0.5, 0.1 / 2**0.5, 30), rel=0.005)
+    assert star.ellipse is None
+
+
 def test_a_difference_shows_what_changed_and_ignores_a_free_position():
     def star(east, spot, npix, ps):
         image = gaussian(east, 0, 6, npix, ps) + spot * gaussian(east + 3, 2, 1.5, npix, ps)
@@ -162,6 +189,10 @@ def test_a_difference_shows_what_changed_and_ignores_a_free_position():
     east, north = sky_offsets(64, 0.4)
     assert (east[column], north[row]) == pytest.approx((3, 2), abs=1)
     assert change.significance.max() > change.threshold > 3
+    axes = change.plot().axes[0]
+    np.testing.assert_allclose(axes.images[0].get_array(), 100 * change.image * change.beam.area / 0.4**2)
+    assert list(axes.collections[0].levels) == [-change.threshold, change.threshold]
+    assert not before.difference(before).plot().axes[0].collections
     with pytest.raises(of.InputError, match="stars=True"):
         before.difference(shown(before.image))
 
@@ -185,17 +216,23 @@ def test_a_bootstrap_finds_the_truth_within_its_errors(errors):
     assert errors.result.ring().radius == ring.radius.value
 
 
-@pytest.mark.xfail(reason="on these sparse data the ring outline's wings narrow its core by 5%, and no draw differs")
-def test_a_bootstrap_finds_the_rings_width_within_its_error(errors):
+def test_the_residuals_take_the_priors_pull_out_of_a_rings_width(errors, monkeypatch):
+    """On these sparse data the outline's wings narrow the ring's core, and every draw shares that."""
     width = errors.ring().width
-    assert abs(width.value - RING.width) < 4 * width.error
+    monkeypatch.setattr(correction, "as_fitted", lambda _: None)
+    assert abs(width.value - RING.width) < 3 * width.error < 0.05 * RING.width
+    assert abs(width.value - RING.width) < abs(errors.result.ring().width - RING.width)
 
 
-def test_the_table_has_each_value_with_its_error_and_unit(errors):
-    rows = {name: rest for name, *rest in errors.table().iterrows()}
+def test_the_table_has_each_value_with_its_error_and_unit(errors, tmp_path):
+    table = errors.table()
+    rows = {name: rest for name, *rest in table.iterrows()}
     assert rows["fstar"] == [*errors.fitted["fstar"], ""]
     assert rows["source2.separation"] == [*errors.points()[1].separation, "mas"]
     assert rows["ring.pa"][-1] == "deg"
+    assert rows["source2.ellipse.major"][:2] == [errors.points()[1].ellipse.major, np.ma.masked]
+    table.write(tmp_path / "table.tex")
+    assert "nan" not in (tmp_path / "table.tex").read_text()
     assert errors.result.table("points").colnames == ["quantity", "value", "unit"]
 
 

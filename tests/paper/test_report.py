@@ -11,11 +11,13 @@ from paper_cases import with_rival
 from result_cases import ORIGIN, make_result
 
 import organic_fast as of
+from organic_fast.analysis.residuals import as_fitted, of_all_data
 from organic_fast.api.calls import with_call
 from organic_fast.cli import main
 from organic_fast.engine.notes import verdict
 from organic_fast.engine.result import Call, Choice
-from organic_fast.physics.noise import Noise, NoiseLevel, Suspect
+from organic_fast.physics.noise import Bars, Noise, NoiseLevel, Suspect
+from organic_fast.plots import run_figures
 from organic_fast.report.residuals import residual_tables
 
 MARKUP = '<script>alert("x")</script> & <img src=y> {{ 7 * 7 }}'
@@ -83,7 +85,7 @@ def test_residuals_single_out_a_bad_night(errors):
     result = errors.result
     data, late = result.data, result.data.v2.block % 2 == 1
     v2 = replace(data.v2, mjd=59000.0 + late, value=data.split(result.fit.model)["v2"] - 3 * late * data.v2.error)
-    tables = residual_tables(replace(result, data=replace(data, v2=v2)))
+    tables = residual_tables(of_all_data(replace(result, data=replace(data, v2=v2))))
     rows = tables["v2"]["Night"].rows
     assert [(row.label, round(row.mean, 6), round(row.chi2, 6)) for row in rows] == [
         ("2020-05-31", 0, 0),
@@ -92,6 +94,25 @@ def test_residuals_single_out_a_bad_night(errors):
     for table in tables["cp"].values():
         mean = np.average([row.chi2 for row in table.rows], weights=[row.points for row in table.rows])
         assert mean == pytest.approx(result.chi2_cp)
+
+
+def test_residuals_under_the_learned_errors_lose_what_a_night_and_a_row_share(errors, tmp_path):
+    result = errors.result
+    assert np.square(as_fitted(result).learned).mean() == pytest.approx(result.noise.chi2, rel=1e-3)
+
+    data, error = result.data, result.data.column("error")
+    is_v2 = np.arange(len(data)) < len(data.v2)
+    bars = Bars(error, 4 * error * is_v2, 2 * error * is_v2)
+    v2 = replace(data.v2, value=data.split(result.fit.model)["v2"] + 6 * data.v2.error)
+    noise, ensemble = Noise((NoiseLevel("", "v2", night=0.1),), (), 1.0), replace(result.ensemble, bars=bars)
+    result = replace(result, data=replace(data, v2=v2), noise=noise, ensemble=ensemble)
+    # Of the 6 sigma, 2 are the night's. The other 4 are common to a row's two channels, and so count for this much.
+    left = 4**2 / (1 + 2 * 4**2)
+    for row in residual_tables(as_fitted(result))["v2"]["Night"].rows:
+        assert (row.chi2, row.learned) == pytest.approx((36, left))
+    assert dict(run_figures(result))["residuals"].axes[-3].texts[-1].get_text().endswith(f"{left:.2f}")
+    result.save(tmp_path, plots=False)
+    assert f"36{left:.3g}" in Page(tmp_path).text
 
 
 def test_the_call_is_written_so_that_it_means_the_same():
@@ -141,5 +162,5 @@ def test_measure_writes_a_table(errors, folder, tmp_path, capsys):
     assert main(["measure", str(folder), "points", "--out", str(tmp_path / "t.csv")]) == 0
     assert "source2.separation" in capsys.readouterr().out
     table = Table.read(tmp_path / "t.csv")
-    np.testing.assert_allclose(table["value"], errors.table("points")["value"], rtol=1e-5)
+    np.testing.assert_allclose(table["value"], errors.result.table("points")["value"], rtol=1e-5)
     assert main(["measure", str(folder), "spiral"]) == 1

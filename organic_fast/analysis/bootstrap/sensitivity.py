@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...backends.choice import make_likelihood
-from ...backends.likelihood import Tables
 from ...engine.result import Reconstruction
 from ...physics.fitting import Free
 from ...physics.likelihood import PlainMisfit
+from ..visibilities import image_visibilities
 
 _SHIFTS = 4.0 ** np.arange(-13, 1)  # in units of a value's natural size
 
@@ -21,11 +20,7 @@ def least_errors(result: Reconstruction) -> dict[str, float]:
     geometry, scene, wanted = result.geometry, result.fit.scene, math.sqrt(min(result.fdata, 1))
     if not result.settings.fit:
         return {}
-    alone = torch.zeros(1, 3, len(result.data.sampling)).index_fill(1, torch.tensor(0), 1).float()
-    likelihood = make_likelihood(geometry, "auto", torch.device("cpu"), torch.float32)
-    tables = Tables(alone, geometry.loss()[None].float())
-    pairs = likelihood("visibilities", torch.from_numpy(result.image).float()[None], tables).value[0]
-    image, misfit = torch.view_as_complex(pairs.double()), PlainMisfit(geometry, torch.float64)
+    image, misfit = image_visibilities(geometry, result.image), PlainMisfit(geometry, torch.float64)
     start, error = scene.vector(), torch.from_numpy(result.data.column("error"))
 
     def model(vector: Tensor) -> Tensor:

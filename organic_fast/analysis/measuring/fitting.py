@@ -6,14 +6,18 @@ model toward it, so the strongest few get patterns of their own.
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from scipy import optimize
 
 from ...engine.result import Reconstruction
 from ...physics.beam import Beam
 from ...physics.convolution import waves
 from ...physics.units import MAS, Array
+from ..symmetry import Ellipses
 
 # From (count, values) and the (cells,) frequencies u and v, to (count, patterns, cells) visibilities.
 Patterns = Callable[[Array, Array, Array], np.ndarray]
@@ -23,6 +27,8 @@ _CELLS = 20  # from the middle of the uv plane to its edge
 _CLUMPS, _EXPLAINS, _CLUMP_SIZES = 4, 0.15, (1.5, 3.0)
 _EXACT = 0.01  # of the visibilities: a smaller misfit hides no clump
 _NUDGE, _RIDGE = 1e-5, 1e-10
+_STRETCHES = ((0, 0), (0.5, 0), (-0.5, 0), (0, 0.5), (0, -0.5))
+LEAST_FLUX = 0.15  # of the image's, in a ring or a stellar disc
 
 
 class Fitted(NamedTuple):
@@ -36,15 +42,20 @@ class Fitted(NamedTuple):
 
 
 class Fitter:
-    """It takes one of the data's frequencies from each cell of the uv plane. `scales` are the values' natural sizes."""
+    """It takes one of the data's frequencies from each cell of the uv plane. `scales` are the values' natural sizes.
 
-    def __init__(self, result: Reconstruction, patterns: Patterns, scales: list[float]) -> None:
+    With `mixtures`, the strengths must be a sum of those (mixtures, patterns) rows with no weight below zero.
+    """
+
+    def __init__(
+        self, result: Reconstruction, patterns: Patterns, scales: list[float], mixtures: Array | None = None
+    ) -> None:
         uv, step = result.data.sampling.uv * MAS, 0.5 / result.data.resolution / _CELLS
         uv = np.where(uv[:, :1] < 0, -uv, uv)
         cells = np.round(uv / step)
         self.u, self.v = uv[np.unique(cells[:, 0] * 4 * _CELLS + cells[:, 1], return_index=True)[1]].T.copy()
         self.rows, self.columns = waves(result.frame, self.u, self.v)
-        self.patterns, self.scales, self.width = patterns, np.array(scales), result.frame.width
+        self.patterns, self.mixtures, self.scales, self.width = patterns, mixtures, np.array(scales), result.frame.width
         self.unit, self.clumps = result.data.resolution, np.empty((0, 2 * len(self.u)))  # orthonormal rows
 
     def _without_clumps(self, vectors: Array) -> Array:
@@ -79,6 +90,13 @@ class Fitter:
         basis, targets = self._without_clumps(basis), self._without_clumps(targets)
         normal = basis @ basis.swapaxes(1, 2) + _RIDGE * np.eye(basis.shape[1])
         strengths = np.linalg.solve(normal, basis @ targets[..., None])[..., 0].astype(np.float64)
+        if self.mixtures is not None:
+            roots = np.linalg.cholesky(normal).swapaxes(1, 2)
+            weights = [
+                optimize.nnls(root @ self.mixtures.T, root @ free)[0]
+                for root, free in zip(roots, strengths, strict=True)
+            ]
+            strengths = np.array(weights) @ self.mixtures
         return Fitted(values, strengths, targets - (strengths[:, None] @ basis)[:, 0])
 
     def refined(self, starts: Array, targets: Array, steps: int) -> Fitted:
@@ -112,6 +130,19 @@ class Fitter:
                 break
             best = self.refined(best.values, target, 8)
         return best, missed
+
+
+def starting_values(result: Reconstruction, image: Array, sizes: Array) -> Array:
+    """Rows of east, north, two stretches and a size."""
+    pixels = torch.from_numpy(image)
+    centres = ((0, 0), result.frame.centroid(pixels), result.frame.centroid(pixels.square()))
+    return np.array([(*centre, *stretch, size) for centre, stretch, size in product(centres, _STRETCHES, sizes)])
+
+
+def orientations(values: Array) -> tuple[Array, Array]:
+    """The inclination and the position angle of each such row."""
+    ellipses = [Ellipses(*row[:4]) for row in values]
+    return np.array([each.inclination for each in ellipses]), np.array([each.pa for each in ellipses])
 
 
 def shifted(values: Array, u: Array, v: Array) -> np.ndarray:

@@ -19,9 +19,20 @@ from ...physics.parameters import ANGLE, INCLINATION, OFFSET, SIZE
 from ...physics.pixels import MAX_NPIX, regrid
 from ...physics.units import Array
 from ..symmetry import best_ellipses
-from . import points, profiles, shapes
+from . import points, profiles, rings, surfaces
 from .profiles import Plane
-from .quantities import Difference, Estimate, Estimates, Measure, Measurement, Profile, Quantities, ratio
+from .quantities import (
+    Difference,
+    ErrorEllipse,
+    Estimate,
+    Estimates,
+    Measure,
+    Measurement,
+    Profile,
+    Quantities,
+    Source,
+    ratio,
+)
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -34,6 +45,8 @@ BeamLike = Beam | float | tuple[float, float, float] | None
 
 class Measuring(ABC):
     """docs/measuring.md defines each quantity."""
+
+    _difference_type = Difference
 
     @property
     @abstractmethod
@@ -51,8 +64,10 @@ class Measuring(ABC):
     def _threshold(self, frame: Frame) -> float:
         """What the peak of a map of sigmas must pass to be real."""
 
-    def _quantities(self, measurement: Measurement) -> Quantities:
-        return _named(measurement.units, *self._estimates(measurement.measure))
+    def _quantities(self, measurement: Measurement) -> tuple[Quantities, ...]:
+        """Of each thing that it measures."""
+        found = self._estimates(measurement.measure).with_least_noise(measurement.least_noise)
+        return tuple(_named(measurement.units, *rows) for rows in zip(*map(np.atleast_2d, found), strict=True))
 
     def _convolved(self, convolution: Convolution, stars: bool) -> Estimates:
         scene = self._measured.fit.scene
@@ -74,8 +89,12 @@ class Measuring(ABC):
         return found.value if np.isnan(found.error).all() else found
 
     def ring(self) -> Quantities:
-        """The best inclined ring: radius, width, east, north, inclination, pa, flux, lopsidedness and brightest."""
-        return self._quantities(shapes.ring(self._measured))
+        """The brightest ring: radius, width, east, north, inclination, pa, flux, lopsidedness and brightest."""
+        return self.rings()[0]
+
+    def rings(self) -> tuple[Quantities, ...]:
+        """The same for each of up to three rings with gaps between them, brightest first."""
+        return self._quantities(rings.rings(self._measured))
 
     @checks_flags
     def diameter(self, *, of_image: bool = False) -> Quantities:
@@ -84,7 +103,7 @@ class Measuring(ABC):
         Where there are both, it is of the brighter. `of_image` asks for the surface in any case.
         """
         if of_image or not self._measured.sparco.fstar:
-            return self._quantities(shapes.stellar_disc(self._measured))
+            return self._quantities(surfaces.stellar_disc(self._measured))[0]
         if self._image_outshines_star:
             with suppress(InputError):  # the image is no surface, but such as a ring
                 return self.diameter(of_image=True)
@@ -92,18 +111,21 @@ class Measuring(ABC):
             raise InputError("The star's diameter was given, not measured. Reconstruct with fit=['udstar'].")
         return Quantities({"uniform": self._fitted["udstar"]}, {"uniform": "mas"})
 
-    def points(self, at: object = None) -> tuple[Quantities, ...]:
+    def points(self, at: object = None) -> tuple[Source, ...]:
         """The stars and compact sources, brightest first.
 
-        Each has its flux, and the others their ratio, east, north, separation and pa from the first. One whose size was
-        measured has a diameter. `at` lists (east, north) or (east, north, diameter) in mas: peaks of the image to
+        Each has its flux, and the others their ratio, east, north, separation and pa from the first, and from a
+        bootstrap the error `ellipse` of that place. One whose size was measured has a diameter.
+
+        `at` lists (east, north) or (east, north, diameter) in mas: peaks of the image to
         measure in place of those that were found.
         """
-        known, (units, measure) = points.points(self._measured, at)
-        each = (_named(units, *rows) for rows in zip(*self._estimates(measure), strict=True))
-        return tuple(
-            Quantities({name: found[name] for name in names}, units) for found, names in zip(each, known, strict=True)
-        )
+        (known, measurement), sources = points.points(self._measured, at), []
+        for found, names in zip(self._quantities(measurement), known, strict=True):
+            sources.append(source := Source({name: found[name] for name in names}, found.units))
+            if "east" in names and isinstance(found.east, Estimate):
+                source.ellipse = ErrorEllipse.of(found.east.error, found.north.error, found.north_east.error)
+        return tuple(sources)
 
     def profile(
         self,
@@ -170,7 +192,9 @@ class Measuring(ABC):
         change, error = first.value - second.value, np.hypot(first.error, second.error)
         threshold = float(np.maximum(self._threshold(frame), other._threshold(frame)))
         significance = ratio(change, error) if math.isfinite(threshold) else error
-        return Difference(change, frame.ps, common, float(abs(change).sum() / 2), error, significance, threshold)
+        return self._difference_type(
+            change, frame.ps, common, float(abs(change).sum() / 2), error, significance, threshold
+        )
 
     def table(self, *kinds: str) -> "Table":
         """An astropy table of any of "fitted", "ring", "diameter" and "points"; by default, of all that suit."""
@@ -183,6 +207,7 @@ class Measuring(ABC):
         for kind in () if kinds else KINDS:
             with suppress(InputError):  # the image is of another kind
                 found = self._groups(kind) if kind != "diameter" or self._image_outshines_star else {}
+                found = {} if kind == "diameter" and "diameter" not in found.get("star.", {}) else found  # it is udstar
                 groups |= {} if kind == "points" and len(found) < 2 else found
         rows = [
             (prefix + name, *(value if isinstance(value, Estimate) else (value, math.nan, math.nan)), group.units[name])
@@ -193,8 +218,9 @@ class Measuring(ABC):
             rows=rows or None, names=("quantity", "value", "error", "noise", "unit"), dtype=(str, *[float] * 3, str)
         )
         for name, form in (("value", ".6g"), ("error", ".2g"), ("noise", ".2g")):
+            table[name] = np.ma.masked_invalid(table[name].data) if np.isnan(table[name]).any() else table[name]
             table[name].format = form
-        return table[["quantity", "value", "unit"]] if np.isnan(table["error"]).all() else table
+        return table if any(math.isfinite(row[2]) for row in rows) else table[["quantity", "value", "unit"]]
 
     @property
     def _image_outshines_star(self) -> bool:
@@ -206,9 +232,17 @@ class Measuring(ABC):
             kinds = self._measured.fit.scene.kinds
             units = {name: next((unit for each, unit in _UNITS if kinds[name] is each), "") for name in self._fitted}
             return {"": Quantities(self._fitted, units)}
-        if kind == "points":
-            return {f"source{number}.": each for number, each in enumerate(self.points(), 1)}
-        return {"ring.": self.ring()} if kind == "ring" else {"star.": self.diameter()}
+        if kind == "ring":
+            return {f"ring{number if number > 1 else ''}.": each for number, each in enumerate(self.rings(), 1)}
+        if kind == "diameter":
+            return {"star.": self.diameter()}
+        groups: dict[str, Quantities] = {}
+        for number, source in enumerate(self.points(), 1):
+            groups[f"source{number}."] = source
+            if source.ellipse:
+                units = {"major": "mas", "minor": "mas", "pa": "deg"}
+                groups[f"source{number}.ellipse."] = Quantities(source.ellipse._asdict(), units)
+        return groups
 
 
 def _named(units: Mapping[str, str], values: Array, errors: Array, noises: Array) -> Quantities:
@@ -250,8 +284,7 @@ def _plane(result: Reconstruction, centre: Any, inclination: float | None, pa: f
 
 def _own_plane(result: Reconstruction) -> Plane:
     with suppress(InputError):  # it is no ring
-        units, measure = shapes.ring(result)
-        found = dict(zip(units, measure(result.image[None], np.empty(0))[0], strict=True))
+        found = dict(zip(rings.UNITS, rings.rings(result).measure(result.image[None], np.empty(0))[0, 0], strict=True))
         return Plane(*(found[name] for name in Plane._fields))
     npix = min(len(result.image), _ELLIPSE_NPIX)
     frame = Frame(npix, result.frame.width / npix)

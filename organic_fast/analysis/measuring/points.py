@@ -19,6 +19,7 @@ _SIZED = 2.5  # pixels: a smaller source has the size of the pixels that it is s
 # many lambda / 2B across and has this share of the image's flux, and if such islands hold this share together.
 _SHORE, _COMPACT, _FAINTEST, _TOGETHER = 0.02, 5.0, 0.03, 0.8
 UNITS = {"flux": "", "ratio": "", "east": "mas", "north": "mas", "separation": "mas", "pa": "deg", "diameter": "mas"}
+UNITS |= {"north_east": "mas"}  # the offset along that diagonal, whose error completes the error ellipse
 
 
 class Apertures:
@@ -128,7 +129,8 @@ def points(result: Reconstruction, at: object = None) -> tuple[list[list[str]], 
         )
         east, north = east - first[1], north - first[2]
         pa = np.degrees(np.arctan2(east, north)) % 360
-        return np.stack([flux, flux / first[0].clip(1e-12), east, north, np.hypot(east, north), pa, diameter], axis=-1)
+        ratio, north_east = flux / first[0].clip(1e-12), (east + north) / 2**0.5
+        return np.stack([flux, ratio, east, north, np.hypot(east, north), pa, diameter, north_east], axis=-1)
 
     def measure(images: np.ndarray, values: Array) -> Array:
         found = quantities(sources(images, values))

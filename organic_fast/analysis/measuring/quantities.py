@@ -1,5 +1,6 @@
 """What a measurement is, and the forms in which its values come back."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ Measure = Callable[[np.ndarray, Array], Array]
 class Measurement(NamedTuple):
     units: Mapping[str, str]  # of each quantity, in the order of the measure's columns
     measure: Measure
+    least_noise: Array | float = 0.0  # one sigma, which holds even if the draws scatter less
 
 
 class Estimate(NamedTuple):
@@ -33,6 +35,28 @@ class Estimates(NamedTuple):
     value: Array
     error: Array
     noise: Array
+
+    def with_least_noise(self, least: Array | float) -> "Estimates":
+        missing = np.maximum(np.square(least) - self.noise**2, 0)
+        return Estimates(self.value, np.sqrt(self.error**2 + missing), np.sqrt(self.noise**2 + missing))
+
+
+class ErrorEllipse(NamedTuple):
+    """One sigma of a position, along its least and its best known direction."""
+
+    major: float  # mas
+    minor: float
+    pa: float  # of the major axis, in degrees east of north
+
+    @classmethod
+    def of(cls, east: float, north: float, north_east: float) -> "ErrorEllipse":
+        """From one sigma in each of those directions."""
+        mean = (east**2 + north**2) / 2
+        along, across = north**2 - mean, north_east**2 - mean
+        spread = math.hypot(along, across)
+        return cls(
+            (mean + spread) ** 0.5, max(mean - spread, 0) ** 0.5, math.degrees(math.atan2(across, along)) / 2 % 180
+        )
 
 
 class Profile(NamedTuple):
@@ -85,6 +109,12 @@ class Quantities(Mapping[str, Any]):
     def __repr__(self) -> str:
         texts = {name: str(value) if isinstance(value, Estimate) else f"{value:.5g}" for name, value in self.items()}
         return "\n".join(f"{name + ':':16}{text} {self.units[name]}".rstrip() for name, text in texts.items())
+
+
+class Source(Quantities):
+    """A star or a compact source. From a bootstrap, each but the brightest has the `ellipse` of its position."""
+
+    ellipse: ErrorEllipse | None = None
 
 
 def near(angles: Array, centre: float | Array, period: float) -> Array:

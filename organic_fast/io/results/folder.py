@@ -19,7 +19,7 @@ UPSTREAMS = {"v2": "visibilities", "cp": "closure_phases"}
 STEMS = {name: name for name in OBSERVABLES} | UPSTREAMS  # of each observable's files
 LOSS_STEMS = STEMS | {"v2": "visibility", "cp": "closure_phase"}
 OUTPUTS = re.compile(
-    rf"""cube\.fits | uv_plane\.png | lossevol\.png | {DIAGNOSTICS.pattern}
+    rf"""cube\.fits | uv_plane\.png | lossevol\.png | residuals\.png | {DIAGNOSTICS.pattern}
     | convolved_image\.fits | model\.oifits | mode\d+\.fits | modes\.png | report\.html
     | planes\.(fits|png|gif) | planes_spectra\.png | (colour|line\d+)\.(fits|png)
     | (median|best)_image (
