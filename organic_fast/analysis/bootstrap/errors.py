@@ -233,9 +233,8 @@ class Uncertainties(Measuring):
         Draws that end on a limit, or never move, do not scatter. So the noise is at least that of `least_errors`.
         """
         named, least = self.result.fit.scene.named, least_errors(self.result)
-        _, total, scatter = self._from_draws(lambda _, values: values, with_pixels=False, with_hidden=False)
-        noise = np.maximum(scatter, [least.get(name, 0) for name in named])
-        total = np.sqrt(total**2 - scatter**2 + noise**2)
+        found = self._from_draws(lambda _, values: values, with_pixels=False, with_hidden=False)
+        _, total, noise = found.with_least_noise(np.array([least.get(name, 0) for name in named]))
         return {
             name: Estimate(value, float(total[i]), float(noise[i]))
             for i, (name, value) in enumerate(named.items())
