@@ -162,19 +162,20 @@ def score(result: of.Result, case: Case) -> float:
 
 
 def deviations(errors: of.Errors, case: Case) -> tuple[Array, Array]:
-    """(measured - true) / error for the flux in bright apertures: in the last plane, and in its change from the first.
+    """(measured - true) / error for the flux in bright apertures: in each plane, and in its change from the first.
 
     The apertures are Gaussians as wide as lambda / B, which do not depend on the pixels.
     """
-    first, last, width = case.truths[0], case.truths[-1], 2 * case.data.resolution
-    change, found = errors.change(wavelength=(first[0], last[0]), mjd=(first[1], last[1])), []
+    (first, *others), width, found = case.truths, 2 * case.data.resolution, []
     grids = sky_offsets(NPIX, PS), sky_offsets(len(errors.image), errors.ps)
-    for x, y in width * (np.indices((11, 11)).reshape(2, -1).T - 5):
-        true, mask = (0.5 ** (4 * ((east - x) ** 2 + (north[:, None] - y) ** 2) / width**2) for east, north in grids)
-        before, after = ((unit(truth) * true).sum() for _, _, truth in (first, last))
-        if after > 0.005:
-            flux, step = change.after.flux(mask), change.measure(lambda image, mask=mask: (image * mask).sum())
-            found.append(((flux.value - after) / flux.error, (step.value - after + before) / step.error))
+    for plane in others:
+        change = errors.change(wavelength=(first[0], plane[0]), mjd=(first[1], plane[1]))
+        for x, y in width * (np.indices((11, 11)).reshape(2, -1).T - 5):
+            true, mask = (16 ** -(((u - x) ** 2 + (v[:, None] - y) ** 2) / width**2) for u, v in grids)
+            before, after = ((unit(truth) * true).sum() for _, _, truth in (first, plane))
+            if after > 0.005:
+                flux, step = change.after.flux(mask), change.measure(lambda image, mask=mask: (image * mask).sum())
+                found.append(((flux.value - after) / flux.error, (step.value - after + before) / step.error))
     return tuple(np.transpose(found))
 
 
@@ -195,9 +196,8 @@ def main() -> None:
             told += f", change {result.choices['change'].value:.0f}, {time.process_time() - start:.0f} CPU s"
             if errors and result.planes.stack:
                 for name, found in zip(("plane", "change"), deviations(errors, case), strict=True):
-                    told += (
-                        f"; {name}: {np.mean(abs(found) < 1):.0%} within 1 sigma, {np.mean(abs(found) > 3):.0%} past 3"
-                    )
+                    within, past = (abs(found) < 1).sum(), (abs(found) > 3).sum()
+                    told += f"; {name}: of {len(found)}, {within} within 1 sigma and {past} past 3"
             if args.grey:
                 grey = of.reconstruct(case.data, case.star, progress=False)
                 told += f"; grey {score(grey, case):.1%} {[note.split()[-1] for note in grey.notes if 'vary=' in note]}"

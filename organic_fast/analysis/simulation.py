@@ -178,8 +178,7 @@ def _in_own_units(key: str, points: Measurements, values: Array, scene: Scene, a
         return values
     own, values = points[chosen], values.copy()
     if OBSERVABLES[key].normalised:
-        at_zero = Sampling(np.zeros((len(own), 2)), own.wave, own.band, np.zeros(len(own), bool), {}, {})
-        of_image, of_others, _ = scene.mix(scene.vector(), at_zero, smearing=False).numpy()
+        of_image, of_others, _ = scene.mix(scene.vector(), Sampling.of_spectrum(own.wave), smearing=False).numpy()
         values[chosen] *= of_image * (gains @ axes.weights_at(own.wave, own.mjd)) + of_others
     owners = np.column_stack([own.instrument, np.where(own.order == ABSOLUTE, -1, own.block)])
     group = np.unique(owners, axis=0, return_inverse=True)[1].ravel()

@@ -99,9 +99,8 @@ class Axes:
 
     def mean_at(self, wave: float) -> Array:
         """(planes,) weights of the mean over the epochs at one wavelength."""
-        return np.tile(interpolation(self.wavelengths, np.array([wave])).toarray()[:, 0], len(self.mjds)) / len(
-            self.mjds
-        )
+        along = interpolation(self.wavelengths, np.array([wave])).toarray()[:, 0]
+        return np.tile(along / len(self.mjds), len(self.mjds))
 
 
 def bands(wave: Array) -> Bounds:
@@ -143,9 +142,9 @@ def check_dated(data: Observations) -> None:
         raise InputError(f"{undated:,} of the {len(data):,} points have no date, so they cannot be put in epochs.")
 
 
-def check_count(epochs: int, wavelengths: int, cure: str = "") -> None:
+def check_count(epochs: int, wavelengths: int, remedy: str = "") -> None:
     if epochs * wavelengths > MAX_PLANES:
         raise InputError(
             f"{epochs:,} epochs at {wavelengths:,} wavelengths are {epochs * wavelengths:,} planes, past the limit of "
-            f"{MAX_PLANES}.{cure}"
+            f"{MAX_PLANES}.{remedy}"
         )

@@ -27,6 +27,11 @@ class Sampling:
     index: Mapping[str, Indices]  # for each observable, (legs, points): the samples that each point involves
     sign: Mapping[str, Array]  # likewise: -1 where the point involves the sample's conjugate, else +1
 
+    @classmethod
+    def of_spectrum(cls, wave: Array) -> "Sampling":
+        """Samples of the flux itself, at which a mix table holds the image's flux and then that of all else."""
+        return cls(np.zeros((len(wave), 2)), wave, np.zeros(len(wave)), np.zeros(len(wave), bool), {}, {})
+
     def __len__(self) -> int:
         return len(self.wave)
 

@@ -12,12 +12,14 @@ from PIL import Image
 
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
+from organic_fast.engine.auto.ensemble import Member
 from organic_fast.engine.auto.solution import Solution
 from organic_fast.engine.planes import evidence, starts
 from organic_fast.engine.planes.building import first_stack, with_moving_layer
 from organic_fast.engine.planes.descent import descend
 from organic_fast.engine.planes.linear import StackLinear
 from organic_fast.engine.planes.model import residuals
+from organic_fast.engine.planes.posterior import PlaneSampler
 from organic_fast.engine.planes.reconstruction import model_of
 from organic_fast.engine.settings import check_settings
 from organic_fast.physics.frame import Frame
@@ -103,6 +105,22 @@ def test_colour_and_each_planes_flux_are_recovered(coloured):
     assert index[clump] > index[middle] + 3 and 800 < kelvin[clump] < 1500
     with pytest.raises(of.InputError, match="does not reach"):
         coloured.at(wavelength=10e-6)
+
+
+def test_draws_come_from_each_of_the_grey_images_outlines(coloured):
+    settings, stack = check_settings(coloured.data, STAR, vary="wavelength", **QUICK), coloured.planes.stack
+    problem, field = model_of(settings, coloured.frame).problem, stack.ties[0]
+    waves = field.amplitude * field.values.reshape(problem.field.waves, -1)
+    best = replace(coloured.ensemble.members[0].solution, waves=waves)
+    wider = replace(best, outline=replace(best.outline, size=1.3 * best.outline.size))
+    members = Member(best, 0.4), Member(wider, 0.4), Member(wider.with_knots(np.array([[0.1, 3, 3, 0]])), 0.2)
+    grey = replace(coloured, ensemble=replace(coloured.ensemble, members=members))
+    (other,) = starts.other_outlines(problem, grey, stack)  # the one with a knot is another kind of source
+    both = replace(coloured.ensemble, members=(Member(best, 1), other))
+    sampler = PlaneSampler(settings, replace(coloured, ensemble=both))
+    assert max(fdata for *_, fdata in sampler([1, 2])) < 1.5 * coloured.fdata
+    sizes = {start.stack.layers[0].outline.size for start in sampler._starts.values()}
+    assert sizes == {best.outline.size, wider.outline.size}
 
 
 def test_the_delivered_planes_give_the_delivered_fit(coloured):

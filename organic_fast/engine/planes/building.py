@@ -15,7 +15,7 @@ from ..auto import solution as columns
 from ..auto.problem import Problem
 from ..auto.solution import Solution
 from .layers import CONTINUUM, FIELD, FLUX, KNOT, LINE, MOVING, OUTLINE, PLACE, SHARED, Layer, Stack, Tie
-from .model import Model, Painter
+from .model import Model, Renderer
 from .variation import Variation
 
 COLOUR, BEND, DRIFT, EPOCH, CHANNEL = "colour", "bend", "drift", "epoch", "channel"
@@ -30,10 +30,8 @@ _STEADY_FIELD, _MOVING_FIELD = 0.6, 3.0
 _FAINTEST = 0.02  # of its peak: the level at which what moves begins, away from where it is seen
 _LINE_FLUX = 0.1  # beside a continuum of 1
 _LINE_RADIUS = 1.5  # lambda / 2B
-_BEND_STEP, _LEAST_BEND = (
-    0.3,
-    0.22,
-)  # in the logarithm of wavelength: the span for each way of bending, and for the first
+# In the logarithm of wavelength: the span that earns each way of bending, and the least that earns the first.
+_BEND_STEP, _LEAST_BEND = 0.3, 0.22
 _DRIFTS = 3
 _LINE_SMOOTHING = 0.08  # of a line's width
 
@@ -53,9 +51,7 @@ def first_stack(problem: Problem, variation: Variation, grey: Solution, wave: fl
         wanted = (pair for pair in _AMPLITUDES[on].items() if pair[0] in patterns)
         return [_tie(name, on, patterns[name], amplitude * unit, sizes[on]) for name, amplitude in wanted]
 
-    waves = np.zeros(sizes[FIELD]) if grey.waves is None else grey.waves.ravel() / grey.amplitude
-    ties = Tie(SHARED, FIELD, ones, grey.amplitude, waves[None]), Tie(SHARED, OUTLINE, ones, 1.0, grey.latents[None])
-    level = math.log(max(grey.smooth_flux, 1e-4))
+    ties, level = _grey_ties(problem, grey, ones), math.log(max(grey.smooth_flux, 1e-4))
     layers = [Layer(CONTINUUM, spread, level, (*ties, *changes(FIELD), *changes(FLUX)), grey.outline)]
     for knot in grey.knots:
         own = _tie(SHARED, FLUX, ones, _ADDED_FLUX, 1), _tie(SHARED, PLACE, ones, problem.resolution, 2)
@@ -79,6 +75,20 @@ def first_stack(problem: Problem, variation: Variation, grey: Solution, wave: fl
     return Stack(tuple(layers), grey.scene, grey.free)
 
 
+def _grey_ties(problem: Problem, grey: Solution, pattern: Array) -> tuple[Tie, Tie]:
+    """The first two of the continuum's, which hold its field and its outline."""
+    waves = np.zeros(problem.field.waves**2) if grey.waves is None else grey.waves.ravel() / grey.amplitude
+    field = Tie(SHARED, FIELD, pattern, grey.amplitude, waves[None])
+    return field, Tie(SHARED, OUTLINE, pattern, 1.0, grey.latents[None])
+
+
+def with_continuum(problem: Problem, stack: Stack, grey: Solution) -> Stack:
+    """The stack with another grey image beneath all its changes."""
+    first, *others = stack.layers
+    ties = *_grey_ties(problem, grey, first.ties[0].pattern), *first.ties[2:]
+    return replace(stack, layers=(replace(first, ties=ties, outline=grey.outline), *others))
+
+
 def _tie(name: str, acts_on: str, pattern: Array, amplitude: float, size: int) -> Tie:
     return Tie(name, acts_on, pattern, amplitude, np.zeros((pattern.shape[1], size)))
 
@@ -100,8 +110,8 @@ def with_moving_layer(model: Model, stack: Stack) -> Stack:
 
     The steady image begins as the geometric mean of the epochs, and the new layer as what each has beyond that.
     """
-    problem, (first, *others), painter = model.problem, stack.layers, Painter(model, stack)
-    images = painter.light(painter.values([stack]))[0].images[0].cpu().double()
+    problem, (first, *others), renderer = model.problem, stack.layers, Renderer(model, stack)
+    images = renderer.light(renderer.values([stack]))[0].images[0].cpu().double()
     images = (
         (images / images.sum(dim=(1, 2), keepdim=True)).unflatten(0, (len(model.axes.mjds), -1)).mean(dim=1).numpy()
     )

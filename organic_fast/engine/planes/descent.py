@@ -11,14 +11,14 @@ from ...physics.planes import blended
 from ...torch_state import recording
 from ..auto.lbfgs import Lbfgs
 from .layers import FIELD, FLUX, OUTLINE, Stack
-from .model import Model, Painter
+from .model import Model, Renderer
 
 _WINDOW, _SETTLED = 10, 0.4  # a run has settled if so many passes lower its cost by less than this
 _REACH = 3.0  # the longest step, in sigmas of the prior, for each field
 _REMEMBERED = 16_000_000  # numbers of the past steps that L-BFGS keeps for each run
 _FEWEST_REMEMBERED = 24
-# No direction should be much stiffer than the field's own. A unit step changes by at most this much the logarithm of an
-# image, the logarithm of a flux, a place in lambda / 2B, or the visibilities.
+# L-BFGS is quickest when a unit step changes chi2 alike in every direction. So each value is scaled until such a step
+# changes by at most this much the logarithm of an image, that of a flux, a place in lambda / 2B, or the visibilities.
 _LATENT_STEP, _FLUX_STEP, _PLACE_STEP, _UNKNOWN_STEP = 0.02, 0.03, 0.01, 0.006
 
 
@@ -27,7 +27,7 @@ def descend(
 ) -> list[Stack]:
     """Where at most `passes` of L-BFGS lead. The stacks may differ in their ties' values alone.
 
-    `loss` is a (rows, points) table, or one for each run. `centres` are the means of the prior, as `Painter.values`.
+    `loss` is a (rows, points) table, or one for each run. `centres` are the means of the prior, as `Renderer.values`.
     """
     objective = _Objective(model, stacks, loss, centres)
     fields = sum(len(tie.values) for tie in stacks[0].ties if tie.acts_on == FIELD)
@@ -48,9 +48,9 @@ class _Objective:
 
     def __init__(self, model: Model, stacks: Sequence[Stack], loss: Tensor, centres: Sequence[Tensor] | None) -> None:
         self.model, self.stack, put = model, stacks[0], model.put
-        self.painter, self.unknowns = Painter(model, self.stack), model.unknowns(self.stack)
+        self.renderer, self.unknowns = Renderer(model, self.stack), model.unknowns(self.stack)
         self.mix, self.loss = put(self.unknowns.mix[None]), put(loss.view(-1, *loss.shape[-2:]))
-        values = self.painter.values(stacks)
+        values = self.renderer.values(stacks)
         self.shapes = [part.shape[1:] for part in values]
         self.slopes, self.low, self.high = (
             put(x) for x in (self.unknowns.slopes, self.unknowns.low, self.unknowns.high)
@@ -64,8 +64,8 @@ class _Objective:
 
     def _steps(self, values: Sequence[Tensor]) -> list[Tensor]:
         problem, found = self.model.problem, []
-        lights = self.painter.light([part[:1] for part in values])
-        for layer, light, fixed in zip(self.stack.layers, lights, self.painter.fixed, strict=True):
+        lights = self.renderer.light([part[:1] for part in values])
+        for layer, light, fixed in zip(self.stack.layers, lights, self.renderer.fixed, strict=True):
             shares = light.flux[0].clamp(max=1)
             for tie in layer.ties:
                 effect = (
@@ -93,8 +93,8 @@ class _Objective:
             (values, shifts), mix = self._split(leaf), self.mix
             if len(self.unknowns):
                 mix = mix + torch.tensordot(shifts.clamp(self.low, self.high), self.slopes, 1)
-            lights = self.painter.light(values)
-            total = blended(mix, self.model.normalised, self.painter.sums(lights, self.painter.visibilities(lights)))
+            lights = self.renderer.light(values)
+            total = blended(mix, self.model.normalised, self.renderer.sums(lights, self.renderer.visibilities(lights)))
             chi2, slopes, _ = self.model.problem.likelihood(
                 "misfit", total.detach().contiguous(), Tables(self.mix, self.loss), GRADIENT
             )

@@ -17,7 +17,7 @@ from ..auto.laplace import chi2_under
 from ..auto.problem import Problem
 from ..auto.solution import EAST, FLUX, NORTH
 from .layers import Stack
-from .model import Model, Painter
+from .model import Model, Renderer
 
 _DIVISIONS, _MOST_NPIX, _MOST_PIXELS = (1, 2, 3, 4, 6, 8), 768, 20_000_000  # the last is of all the planes
 _COST = 0.02, 10.0  # the rise in chi2 that drawing the knots may cause: as a share, or else in all
@@ -25,9 +25,9 @@ _COST = 0.02, 10.0  # the rise in chi2 that drawing the knots may cause: as a sh
 
 def drawn(model: Model, stack: Stack, frame: Frame) -> np.ndarray:
     """(epochs, wavelengths, n, n), each plane summing to its gain."""
-    painter, problem = Painter(model, stack), model.problem
+    renderer, problem = Renderer(model, stack), model.problem
     smooth, knots = np.zeros((len(model.axes), problem.frame.npix**2)), np.empty((len(model.axes), 0, 4))
-    for layer, light in zip(stack.layers, painter.light(painter.values([stack])), strict=True):
+    for layer, light in zip(stack.layers, renderer.light(renderer.values([stack])), strict=True):
         images, weights = light.images[0].cpu().double().numpy(), layer.spread * light.flux[0].cpu().numpy()
         if layer.knot is None:
             smooth += weights @ (images / images.sum(axis=(1, 2), keepdims=True)).reshape(len(images), -1)

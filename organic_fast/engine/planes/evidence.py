@@ -68,7 +68,7 @@ class Evidence:
 
     def __init__(self, parts: Sequence[Part], stack: Stack, bars: Bars, learn_noise: bool) -> None:
         self.stack, self.cost, self.volume, learned = stack, stack.cost, 0.0, list[Learned]()
-        self.systems: list[tuple[Tensor, Tensor, Tensor]] = []  # each part's curvature, pull, and its columns' ties
+        self.systems: list[tuple[Tensor, Tensor, Tensor]] = []  # each part's J^T W J, J^T W d, and columns' ties
         self.scales = torch.ones(len(stack.ties) + 1, dtype=torch.float64)  # the last is for columns of no tie
         self._squares = torch.zeros_like(self.scales)  # of the fitted values that the data can see
         for part in parts:
@@ -110,8 +110,8 @@ class Evidence:
     def choose_amplitudes(self) -> None:
         """MacKay's (1992) rule: a tie's variance is its sum of squares over the number of values that the data fix.
 
-        The linear model can make dark pixels negative, and would ask for any amplitude to do so. It is therefore
-        followed only the way that the fitted values point, and at most twice as far.
+        The linear model can make dark pixels negative, and would ask for any amplitude to do so. An amplitude therefore
+        moves only in the direction that the fitted values themselves ask for, and at most twice as far in logarithm.
         """
         ties, ends = self.stack.ties, None
         for _ in range(_ROUNDS):

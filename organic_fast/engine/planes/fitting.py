@@ -1,4 +1,7 @@
-"""Fitting rival stacks under falling floors, and then the best with its errors and its ties."""
+"""Fitting rival stacks, and then the best of them together with the data's errors and the amplitudes of its ties.
+
+A first fit is made with floors under the error bars, which are lowered in steps so that no precise point traps it.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -21,8 +24,9 @@ _FLOORS, _FLOOR_PASSES = (1.0, 0.3, 0.1), 40
 _LOWER_FLOOR = 0.03
 _ROUNDS, _PASSES = 4, 130
 _REFIT = 0.25  # the change in the errors, or in the logarithm of an amplitude, that calls for another round
-# Offsets that grow by this factor, and by this many error bars, must add this much to the log evidence.
-_CREEP = 1.5, 0.2, 50.0
+# If the learned offsets of calibration grow by this factor plus this many error bars in a round, that round must add
+# this much to the log evidence, or it is undone.
+_RUNAWAY = 1.5, 0.2, 50.0
 _NULL = 0.01  # visibility
 _SLIGHT = 0.2  # of the usual amplitudes
 _TIE_NEEDED = 2.0  # log evidence
@@ -47,8 +51,9 @@ def rivals_of(model: Model, parts: Sequence[Part], stacks: Sequence[Stack]) -> l
     return sorted(rivals, key=lambda each: -each.evidence)
 
 
-def finalist(model: Model, parts: Sequence[Part], rivals: Sequence[Fitted]) -> Fitted:
-    """The linear model cannot see how far a small thing has moved. Where it finds little, the other kind decides."""
+def best_of(model: Model, parts: Sequence[Part], rivals: Sequence[Fitted]) -> Fitted:
+    """The first rival, fitted to the end. The linear model underrates the evidence that a small source has moved, so if
+    a stack with a moving layer shows little change, the best one without such a layer is taken instead."""
     best = settled(model, parts, rivals[0])
     if best.gain < CHANGE_NEEDED and best.stack.layers[-1].kind == MOVING:
         return settled(model, parts, next(each for each in rivals if each.stack.layers[-1].kind != MOVING))
@@ -63,10 +68,8 @@ def unchanging(model: Model, parts: Sequence[Part], first: Stack) -> Fitted:
 
 def from_still(model: Model, parts: Sequence[Part], first: Stack, still: Fitted) -> Fitted:
     """Under the still image's errors, so with only the changes that its calibration leaves over."""
-    slight, bars = (
-        [x if x.name == SHARED else x.with_amplitude(x.amplitude * _SLIGHT) for x in first.ties],
-        still.learned.bars,
-    )
+    bars = still.learned.bars
+    slight = [x if x.name == SHARED else x.with_amplitude(x.amplitude * _SLIGHT) for x in first.ties]
     found = _improved(model, parts, fitted(model, first.with_ties(slight), bars, _PASSES), bars, False)
     return replace(found, learned=still.learned)
 
@@ -81,18 +84,18 @@ def fitted(model: Model, stack: Stack, bars: Bars, passes: int, level: float = 0
 def annealed(model: Model, parts: Sequence[Part], stack: Stack, first: int = 0) -> Fitted:
     """Under falling floors, from the `first` of them."""
     for level in _FLOORS[first:]:
-        stack = fitted(model, stack, _softened(model, stack, level), _FLOOR_PASSES, level)
-    return _judged(Evidence(parts, stack, _softened(model, stack, _FLOORS[-1]), False), False)
+        stack = fitted(model, stack, _floored_bars(model, stack, level), _FLOOR_PASSES, level)
+    return _with_amplitudes(Evidence(parts, stack, _floored_bars(model, stack, _FLOORS[-1]), False), False)
 
 
-def _softened(model: Model, stack: Stack, level: float) -> Bars:
+def _floored_bars(model: Model, stack: Stack, level: float) -> Bars:
     """The quoted errors with floors. Points that the stack misses widely are set aside, before they can bend it."""
     data = model.problem.data
     return sifted(Bars.quoted(data).softened(data, level), abs(residuals(model, stack)))
 
 
 def settled(model: Model, parts: Sequence[Part], start: Fitted) -> Fitted:
-    bars, learn_noise = _softened(model, start.stack, _LOWER_FLOOR), model.problem.settings.learn_noise
+    bars, learn_noise = _floored_bars(model, start.stack, _LOWER_FLOOR), model.problem.settings.learn_noise
     stack = fitted(model, start.stack, bars, _FLOOR_PASSES, _LOWER_FLOOR)
     if not learn_noise:
         stack = fitted(model, stack, bars := Bars.quoted(model.problem.data), _PASSES)
@@ -104,30 +107,30 @@ def _improved(model: Model, parts: Sequence[Part], stack: Stack, bars: Bars, lea
     settings, rounds = model.problem.settings, list[Fitted]()
     for number in range(_ROUNDS):
         evidence = Evidence(parts, stack, bars, learn_noise)
-        now, before, bars = _judged(evidence, number > 0), bars, evidence.learned.bars
+        now, before, bars = _with_amplitudes(evidence, number > 0), bars, evidence.learned.bars
         strong = [scale for scale, tie in zip(evidence.scales, stack.ties, strict=False) if tie.values.size > 100]
         last = number > 0 and max(change(before, bars), *abs(np.log(strong))) < _REFIT
         passes = settings.recipe.steps if last or number == _ROUNDS - 1 else _PASSES
         stack = fitted(model, now.stack, bars, passes)
-        # A fit that stops early beside a null may be caught on its phase, and floors let it pass.
+        # Near a null of the visibility a phase can be caught half a turn off. A fit under floors lets it cross over.
         if len(stack.costs) < passes and model.problem.faintest_among(visibilities(model, stack)).min() < _NULL:
             stack = fitted(model, fitted(model, stack, bars, passes, _LOWER_FLOOR), bars, passes)
         rounds.append(replace(now, stack=stack, evidence=evidence.after(float(stack.costs[-1]))))
         log.debug("fitted: evidence %.1f after %d passes", rounds[-1].evidence, len(stack.costs))
-        if number and _creeps(*rounds[-2:]):
+        if number and _offsets_run_away(*rounds[-2:]):
             return rounds[-2]
         if last or not stack.varies:
             break
     return rounds[-1]
 
 
-def _creeps(before: Fitted, after: Fitted) -> bool:
+def _offsets_run_away(before: Fitted, after: Fitted) -> bool:
     """A faint halo and a gain in V2 can undo each other, and would grow from round to round for almost no evidence."""
     old, new = (np.sqrt(np.mean((x.learned.bars.offset / before.learned.bars.own) ** 2)) for x in (before, after))
-    return bool(new > _CREEP[0] * old + _CREEP[1] and after.evidence < before.evidence + _CREEP[2])
+    return bool(new > _RUNAWAY[0] * old + _RUNAWAY[1] and after.evidence < before.evidence + _RUNAWAY[2])
 
 
-def _judged(evidence: Evidence, prune: bool) -> Fitted:
+def _with_amplitudes(evidence: Evidence, prune: bool) -> Fitted:
     """With the amplitudes that suit it. With `prune`, the ties and knots that the data do not need are dropped."""
     evidence.choose_amplitudes()
     stack = evidence.tied()

@@ -16,7 +16,7 @@ from ...physics.planes import blended
 from ...physics.tangents import Tangents
 from ..auto.laplace import Linear, cell_size, point_visibilities
 from .layers import FIELD, FLUX, LINE, OUTLINE, SHARED, Layer, Stack
-from .model import Model, Painter
+from .model import Model, Renderer
 
 _MOST_CELLS, _MOST_ENTRIES = 600, 5_000_000  # the second limits cells times points
 _FAINTEST_CELL = 1e-4  # of the peak
@@ -53,10 +53,10 @@ class StackLinear(Linear):
         self.problem = problem = model.problem
         self.unknowns, self.blocks = model.unknowns(stack), torch.from_numpy(problem.data.blocks)
         self.solution, self.stack, self._own = self.unknowns.solution, stack, torch.from_numpy(bars.own)[:, None]
-        painter = Painter(model, stack)
-        lights = painter.light(painter.values([stack]))
-        visibilities = painter.visibilities(lights)
-        sums, mix = painter.sums(lights, visibilities)[0].cpu().double(), self.unknowns.mix
+        renderer = Renderer(model, stack)
+        lights = renderer.light(renderer.values([stack]))
+        visibilities = renderer.visibilities(lights)
+        sums, mix = renderer.sums(lights, visibilities)[0].cpu().double(), self.unknowns.mix
         normalised, self._turning = model.normalised.cpu().double(), model.turning.cpu()
         total = blended(mix, normalised, sums)
         self.model = problem.misfit.observables(torch.view_as_complex(total.contiguous()))
@@ -66,7 +66,9 @@ class StackLinear(Linear):
         self._share = (mix[0] / (1 + mix[0] * normalised * (sums[:, 0] - 1))).float()
 
         self.parts, first = list[Block](), 0
-        seen = [_Seen(e, x.flux[0], v[0]) for e, x, v in zip(painter.entries, lights, visibilities, strict=True)]
+        seen = [
+            _Contributions(e, x.flux[0], v[0]) for e, x, v in zip(renderer.entries, lights, visibilities, strict=True)
+        ]
         of_flux = [
             self._share[:, None] * (x.weighted - (total.T * normalised).float()[..., None] * x.weights) for x in seen
         ]
@@ -75,7 +77,7 @@ class StackLinear(Linear):
         )
         for number, layer in enumerate(stack.layers):
             # What one image gains, all but the lines lose, since the scene fixes their sum.
-            held = (painter.reference[number] * lights[number].flux[0]).cpu().float()
+            held = (renderer.reference[number] * lights[number].flux[0]).cpu().float()
             self.parts += self._blocks(
                 layer, first, seen[number], lights[number].images[0].cpu(), of_flux[number] - of_all * held
             )
@@ -103,7 +105,9 @@ class StackLinear(Linear):
         parts = [block.parameters(values[block.tie][:, block.row]) for block in self.parts]
         return F.pad(torch.cat(parts, dim=1), (0, len(self.unknowns)))
 
-    def _blocks(self, layer: Layer, first: int, seen: "_Seen", images: Tensor, of_flux: Tensor) -> Iterator[Block]:
+    def _blocks(
+        self, layer: Layer, first: int, seen: "_Contributions", images: Tensor, of_flux: Tensor
+    ) -> Iterator[Block]:
         cells = _Cells(self, layer, images[seen.planes].float()) if layer.outline and len(seen.planes) else None
         for number, tie in enumerate(layer.ties, first):
             for row, pattern in enumerate(torch.from_numpy(tie.pattern * tie.amplitude).float().T):
@@ -148,8 +152,11 @@ class StackLinear(Linear):
                 block.columns, block.turn = block.columns[:, :count], block.turn[:, :count]
 
 
-class _Seen:
-    """What the samples see of a layer: (samples, images) weights w g, and (2, samples, images) w g V."""
+class _Contributions:
+    """What each image of a layer adds to each sample, in the symbols of `physics.planes`.
+
+    `weights` is w g, of shape (samples, images), and `weighted` is w g V, of shape (2, samples, images).
+    """
 
     def __init__(self, entries: Entries, flux: Tensor, visibilities: Tensor) -> None:
         parts = (F.pad(visibilities, (1, 0), value=1) * (flux[entries.plane] * entries.weight)[:, None]).cpu().float()
@@ -181,7 +188,7 @@ class _Cells:
         self.root = torch.linalg.cholesky(covariance)
         self.whitening = torch.linalg.solve_triangular(self.root.float(), at_cells, upper=False).T
 
-    def changes(self, seen: _Seen, pattern: Tensor, share: Tensor) -> Tensor:
+    def changes(self, seen: _Contributions, pattern: Tensor, share: Tensor) -> Tensor:
         """(2 samples, cells) the change of the visibilities when each cell brightens by `pattern` in each image."""
         fluxes = self.fluxes * pattern[seen.planes, None]
         weights, weighted = (x[..., seen.planes] * share[:, None] for x in (seen.weights, seen.weighted))

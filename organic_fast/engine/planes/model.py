@@ -64,7 +64,7 @@ class Model:
         return Unknowns(self.problem, Solution(outline, stack.scene, stack.free, 1.0))
 
 
-class Painter:
+class Renderer:
     """Draws stacks that differ only in their ties' values, which it takes as a (runs, count, size) tensor for each."""
 
     def __init__(self, model: Model, stack: Stack) -> None:
@@ -139,9 +139,9 @@ class Painter:
 
 def visibilities(model: Model, stack: Stack) -> Tensor:
     """(2, samples) of all the light."""
-    painter = Painter(model, stack)
-    lights = painter.light(painter.values([stack]))
-    sums = painter.sums(lights, painter.visibilities(lights))[0]
+    renderer = Renderer(model, stack)
+    lights = renderer.light(renderer.values([stack]))
+    sums = renderer.sums(lights, renderer.visibilities(lights))[0]
     return blended(model.put(model.problem.geometry.mix(stack.scene)), model.normalised, sums).cpu().double().T
 
 

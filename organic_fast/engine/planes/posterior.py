@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,24 +12,28 @@ from torch import Tensor
 from ... import rng
 from ...physics.noise import Bars
 from ...physics.scene import Scene
-from ..auto.laplace import Posterior
+from ..auto.laplace import Posterior, chi2_under
 from ..auto.posterior import WIDER, is_astray
 from ..combine import best_match, origin_is_free
 from ..result import Reconstruction
 from ..settings import Settings
+from .building import with_continuum
 from .descent import descend
 from .drawing import drawn
 from .evidence import Part, parts_of
+from .fitting import fitted
 from .layers import FIELD, Stack
 from .linear import StackLinear
 from .model import residuals
 from .reconstruction import model_of
 
 _PASSES = 90
+_AS_GOOD = 50.0  # the most by which another outline's chi2 may pass the delivered one's
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples, less their whole parts, share the draws evenly among the solutions
 _FIRST_STREAM = 8  # of the ties' random numbers
 
 
-class _Start:
+class _LinearStart:
     """The linear model's answer to a draw, from which the true one is a short way off."""
 
     def __init__(self, parts: Sequence[Part], stack: Stack, bars: Bars) -> None:
@@ -58,22 +63,42 @@ class PlaneSampler:
         self.ensemble, self.stack, self.frame = result.ensemble, result.planes.stack, result.frame
         self.reference = result.planes.light(np.ones(result.planes.axes.shape))
         self.model = model_of(settings, self.ensemble.frame)
-        self.parts, self._starts = parts_of(self.model, settings.vary), dict[bool, _Start]()
+        self.parts, self._starts = parts_of(self.model, settings.vary), dict[tuple[int, bool], _LinearStart]()
 
-    def _start(self, widened: bool) -> _Start:
-        if widened not in self._starts:
-            wider = (
-                x.with_amplitude(x.amplitude * WIDER) if widened and x.acts_on == FIELD else x for x in self.stack.ties
-            )
-            self._starts[widened] = _Start(self.parts, self.stack.with_ties(list(wider)), self.ensemble.bars)
-        return self._starts[widened]
+    def _chi2(self, stack: Stack) -> float:
+        return chi2_under(self.ensemble.bars, self.model.problem.data, torch.from_numpy(residuals(self.model, stack)))
+
+    @cached_property
+    def solutions(self) -> list[tuple[Stack, float]]:
+        """The stack that was delivered, and those on other outlines that fit as well, each with its weight.
+
+        Outlines differ where the data leave the image free, so draws about one alone would scatter too little.
+        """
+        first, *others = self.ensemble.members
+        found, most = [(self.stack, first.weight)], self._chi2(self.stack) + _AS_GOOD
+        for member in others:
+            stack = with_continuum(self.model.problem, self.stack, member.solution)
+            if self._chi2(stack := fitted(self.model, stack, self.ensemble.bars, 2 * _PASSES)) < most:
+                found.append((stack, member.weight))
+        return found
+
+    def _start(self, solution: int, widened: bool) -> _LinearStart:
+        if (solution, widened) not in self._starts:
+            stack = self.solutions[solution][0]
+            ties = [x.with_amplitude(x.amplitude * WIDER) if widened and x.acts_on == FIELD else x for x in stack.ties]
+            self._starts[solution, widened] = _LinearStart(self.parts, stack.with_ties(ties), self.ensemble.bars)
+        return self._starts[solution, widened]
 
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[np.ndarray, Scene, float]]:
         """Each draw's planes, stars and reduced chi2. The arguments are those of the grey image's `Sampler`."""
         given, stacks, errors = torch.tensor(numbers), dict[int, Stack](), self.model.problem.data.column("error")
-        for own in filter(torch.any, (given < 0, given > 0)):
-            found = self._draws(given[own], None if counts is None else counts[own])
+        ends = np.cumsum([weight for _, weight in self.solutions])
+        which = np.searchsorted(ends / ends[-1], np.clip(numbers, 0, None) * _GOLDEN % 1)
+        starts = [self._start(int(solution), number > 0) for solution, number in zip(which, numbers, strict=True)]
+        for start in dict.fromkeys(starts):
+            own = torch.tensor([each is start for each in starts])
+            found = self._draws(start, given[own], None if counts is None else counts[own])
             stacks |= dict(zip(given[own].tolist(), found, strict=True))
         return [
             (self._drawn(x), x.scene, float(np.mean((residuals(self.model, x) / errors) ** 2)))
@@ -89,14 +114,14 @@ class PlaneSampler:
         planes = (ndimage.shift(plane, offset, mode="grid-wrap") for plane in light.reshape(-1, *light.shape[2:]))
         return np.reshape(list(planes), light.shape).clip(min=0)
 
-    def _draws(self, numbers: Tensor, counts: Tensor | None) -> list[Stack]:
+    def _draws(self, start: _LinearStart, numbers: Tensor, counts: Tensor | None) -> list[Stack]:
         """All of one sign."""
-        problem, start = self.model.problem, self._start(is_free := bool(numbers[0] > 0))
+        problem, is_free = self.model.problem, bool(numbers[0] > 0)
         keys = rng.derive(problem.settings.seed, numbers, rng.Stream.POSTERIOR)
         noise, loss = self.ensemble.perturbed(problem.data, keys, counts)
         centres = [
             rng.normal(rng.derive(keys, stream), tie.values.size).view(-1, *tie.values.shape) * is_free
-            for stream, tie in enumerate(self.stack.ties, _FIRST_STREAM)
+            for stream, tie in enumerate(start.stack.ties, _FIRST_STREAM)
         ]
         stacks = descend(self.model, start(noise, centres), loss, _PASSES, centres)
         # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.

@@ -23,17 +23,17 @@ from ..settings import Settings
 from .choices import choices
 from .drawing import chi2_of, choose_frame, drawn, observables
 from .evidence import parts_of
-from .fitting import CHANGE_NEEDED, Fitted, finalist, from_still, rivals_of, unchanging
+from .fitting import CHANGE_NEEDED, Fitted, best_of, from_still, rivals_of, unchanging
 from .layers import Stack
 from .model import Model
 from .result import Planes
-from .starts import common_frame, first_stacks, grey_results
+from .starts import common_frame, first_stacks, grey_results, other_outlines
 
-_CONTENDING = 150.0  # how far below the best a rival's log evidence may be under floors, and it still go on
+_CONTENDING = 150.0  # a start is given up if its log evidence, after the first fit, is this far below the best
 
 
 def model_of(settings: Settings, frame: Frame) -> Model:
-    """Of the data that stand for the user's."""
+    """Of the data as they are fitted: large ones are binned, but for the channels of lines."""
     variation = settings.vary
     assert variation is not None
     wave = np.unique(settings.data.sampling.wave)
@@ -56,10 +56,10 @@ def reconstruction(settings: Settings) -> Reconstruction:
             rivals.append(rivals_of(model, parts, stacks))
             bar.update()
         lead = max(own[0].evidence for own in rivals)
-        finalists = {
-            n: finalist(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING
+        finished = {
+            n: best_of(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING
         }
-        number, best = max(finalists.items(), key=lambda pair: pair[1].evidence)
+        number, best = max(finished.items(), key=lambda pair: pair[1].evidence)
         if not variation.lines and best.gain > CHANGE_NEEDED:
             # Errors of calibration can explain what a change does, so the still image gets errors of its own.
             still = unchanging(model, parts, firsts[0][0])
@@ -77,35 +77,34 @@ def _planes(settings: Settings, light: np.ndarray, ps: float, scene: Scene, stac
     assert variation is not None
     sampling, gains = settings.data.sampling, light.sum(axis=(2, 3), dtype=np.float64)
     waves = variation.axes.wavelengths.clip(sampling.wave.min(), sampling.wave.max())
-    at_zero = Sampling(np.zeros((len(waves), 2)), waves, 0 * waves, np.zeros(len(waves), bool), {}, {})
-    spectrum = scene.mix(scene.vector(), at_zero, smearing=False)[0].numpy()
+    spectrum = scene.mix(scene.vector(), Sampling.of_spectrum(waves), smearing=False)[0].numpy()
     longest = np.hypot(*sampling.uv.T).argmax()
     resolution = settings.data.resolution * (waves / sampling.wave[longest]).clip(min=1)
     images = (light / gains[..., None, None]).astype(np.float32)
     return Planes(variation.axes, images, gains, spectrum, scene.star.wave0, ps, resolution, variation.lines, stack)
 
 
-def _judge(settings: Settings, frame: Frame) -> Problem:
+def _whole_problem(settings: Settings, frame: Frame) -> Problem:
     assert settings.vary is not None
     return Problem(settings, settings.vary.axes.apart(settings.data), frame, {})
 
 
-def _fit(judge: Problem, light: np.ndarray, scene: Scene) -> Fit:
-    assert judge.settings.vary is not None
-    model = observables(judge, judge.settings.vary.axes, light, scene)
-    return fit_of(judge.likelihood, model, scene, np.full(1, np.nan), 0)
+def _fit(whole: Problem, light: np.ndarray, scene: Scene) -> Fit:
+    assert whole.settings.vary is not None
+    model = observables(whole, whole.settings.vary.axes, light, scene)
+    return fit_of(whole.likelihood, model, scene, np.full(1, np.nan), 0)
 
 
 def _still(settings: Settings, grey: Reconstruction, gain: float) -> Reconstruction:
     """The grey result, in every plane."""
     assert settings.vary is not None
-    judge, shape = _judge(settings, Frame(len(grey.image), grey.ps)), (*settings.vary.axes.shape, 1, 1)
+    whole, shape = _whole_problem(settings, Frame(len(grey.image), grey.ps)), (*settings.vary.axes.shape, 1, 1)
     fit, best_fit = (
-        _fit(judge, np.tile(image, shape), each.scene)
+        _fit(whole, np.tile(image, shape), each.scene)
         for image, each in ((grey.image, grey.fit), (grey.best_image, grey.best_fit))
     )
     planes = _planes(settings, np.tile(grey.image, shape), grey.ps, fit.scene, None)
-    modes = tuple(replace(mode, fit=_fit(judge, np.tile(mode.image, shape), mode.fit.scene)) for mode in grey.modes)
+    modes = tuple(replace(mode, fit=_fit(whole, np.tile(mode.image, shape), mode.fit.scene)) for mode in grey.modes)
     made = {**grey.choices, **choices(settings.vary, None, gain)}
     tried = tuple(HINT.format(axis) for axis in settings.vary.along)
     grey = replace(grey, notes=tuple(note for note in grey.notes if not note.endswith(tried)))
@@ -116,12 +115,14 @@ def _changing(model: Model, grey: Reconstruction, best: Fitted, from_whole: bool
     problem, stack, learned = model.problem, best.stack, best.learned
     settings, frame = problem.settings, choose_frame(model, stack, learned.bars)
     assert settings.vary is not None and grey.ensemble is not None
-    light, judge = drawn(model, stack, frame), _judge(settings, frame)
-    planes, fit = _planes(settings, light, frame.ps, stack.scene, stack), _fit(judge, light, stack.scene)
+    light, whole = drawn(model, stack, frame), _whole_problem(settings, frame)
+    planes, fit = _planes(settings, light, frame.ps, stack.scene, stack), _fit(whole, light, stack.scene)
     image, fdata = planes.at(), np.array([fit.fdata])
     costs = 2 * stack.costs[None] / len(problem.data)
     losses = np.stack([costs, np.zeros_like(costs)], axis=-1).astype(np.float32)
     solution = replace(model.unknowns(stack).solution, amplitude=stack.ties[0].amplitude)
+    members = Member(solution, 1.0), *other_outlines(problem, grey, stack)
+    members = tuple(replace(each, weight=each.weight / sum(x.weight for x in members)) for each in members)
     values = stack.scene.vector().numpy()[None]
     seen = observables(replace(problem, frame=frame), model.axes, light, stack.scene)
     stages = ({**grey.settings.stages[0], "steps": costs.size},)
@@ -136,11 +137,11 @@ def _changing(model: Model, grey: Reconstruction, best: Fitted, from_whole: bool
         replace(grey.settings, nrestart=1, stages=stages, fit=stack.free),
         choices=_kept(grey.choices, problem, frame, from_whole) | choices(settings.vary, stack, best.gain),
         noise=Noise(learned.levels, learned.distrusted, chi2_of(problem, learned.bars, seen) / len(problem.data)),
-        ensemble=Ensemble(problem.frame, (Member(solution, 1.0),), learned.bars, learned.doubt),
+        ensemble=Ensemble(problem.frame, members, learned.bars, learned.doubt),
         planes=planes,
     )
     return replace(
-        result, notes=tuple(notes(judge.likelihood, result, tuple(x for x in settings.fit if x in stack.free)))
+        result, notes=tuple(notes(whole.likelihood, result, tuple(x for x in settings.fit if x in stack.free)))
     )
 
 

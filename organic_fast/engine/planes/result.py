@@ -62,7 +62,7 @@ class Planes:
     @property
     def in_continuum(self) -> NDArray[np.bool_]:
         """(wavelengths,)"""
-        return ~np.isin(self.wavelengths, [w for x in self.lines for w in self.wavelengths if x[0] < w < x[-1]])
+        return np.array([not any(line[0] < wave < line[-1] for line in self.lines) for wave in self.wavelengths])
 
     @property
     def has_colour(self) -> bool:
@@ -91,12 +91,7 @@ class Planes:
 
     def blurred(self, images: Array, wavelength: float | None = None) -> Array:
         """(..., n, n) at the data's resolution for this wavelength."""
-        width = (
-            np.interp(wavelength or self.wave0, self.wavelengths, self.resolution)
-            if len(self.resolution) > 1
-            else self.resolution[0]
-        )
-        sigma = width / self.ps / FWHM_PER_SIGMA
+        sigma = np.interp(wavelength or self.wave0, self.wavelengths, self.resolution) / self.ps / FWHM_PER_SIGMA
         return ndimage.gaussian_filter(images, [0] * (images.ndim - 2) + [sigma] * 2, mode="constant")
 
     def _ends(self, blue: float | None, red: float | None) -> tuple[float, float]:

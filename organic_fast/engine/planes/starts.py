@@ -11,8 +11,10 @@ from ...physics.observations import Observations
 from ...physics.planes import bands
 from ...physics.selecting import with_points
 from ..auto.drawing import with_components
+from ..auto.ensemble import Member
 from ..auto.problem import Problem
 from ..auto.reconstruction import reconstruction
+from ..auto.solution import Solution
 from ..result import Reconstruction
 from ..settings import Settings
 from .building import first_stack
@@ -68,14 +70,39 @@ def common_frame(settings: Settings, results: list[Reconstruction]) -> Frame:
     return Frame(min(16 * math.ceil(width / ps / 16 - 1e-6), _MOST_NPIX), ps)
 
 
+def _carried(problem: Problem, grey: Reconstruction, member: Member) -> Solution:
+    """One of a grey result's solutions, on the problem's frame."""
+    assert grey.ensemble is not None
+    frame, origin = grey.ensemble.frame, (member.east, member.north)
+    if frame == problem.frame and grey.data.resolution == problem.resolution and not any(origin):
+        return member.solution
+    old = Problem(replace(problem.settings, data=grey.data), grey.data, frame, problem.bodies)
+    return problem.carried(member.solution, old, origin)
+
+
+def other_outlines(problem: Problem, grey: Reconstruction, stack: Stack) -> list[Member]:
+    """The grey result's other solutions with the same stars and knots, each weighted against a best one of 1.
+
+    Their fields get the change that fitting the planes made to the best one's.
+    """
+    assert grey.ensemble is not None
+    (first, *others), fitted, found = grey.ensemble.members, stack.ties[0], []
+    best = _carried(problem, grey, first)
+    for member in others:
+        own = _carried(problem, grey, member)
+        is_alike = own.free == best.free and len(own.knots) == len(best.knots) and not member.turned
+        if is_alike and own.waves is not None and best.waves is not None:
+            waves = own.waves - best.waves + fitted.amplitude * fitted.values.reshape(best.waves.shape)
+            own = replace(own, waves=waves, amplitude=own.amplitude * fitted.amplitude / best.amplitude)
+            found.append(Member(own, member.weight / first.weight))
+    return found
+
+
 def first_stacks(problem: Problem, grey: Reconstruction) -> list[Stack]:
     """From a grey result's best solution, and in time also without its knots, which may be traces of what moved."""
     variation = problem.settings.vary
     assert grey.ensemble is not None and variation is not None
-    solution, frame = grey.ensemble.members[0].solution, grey.ensemble.frame
-    if frame != problem.frame or grey.data.resolution != problem.resolution:
-        old = Problem(replace(problem.settings, data=grey.data), grey.data, frame, problem.bodies)
-        solution = problem.carried(solution, old, (0, 0))
+    solution = _carried(problem, grey, grey.ensemble.members[0])
     solutions = [solution]
     if grey.ensemble.knots_apart:  # since the user's pixels cannot hold them
         solutions = [with_components(solution, np.ones(len(solution.knots), bool))]

@@ -25,7 +25,7 @@ _LONGEST_EPOCH, _FEWEST_EPOCHS = 5.0, 8  # by default: in days, and how many wou
 _NIGHT = 0.5  # days
 _MOST_NIGHTS = 5000
 _WINDOW = 2.0  # widths of a line, on each side, within which an uncalibrated spectrum is fitted
-_CURE = " Select fewer data, name fewer lines, or give a longer epoch_length."
+_REMEDY = " Select fewer data, name fewer lines, or give a longer epoch_length."
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +79,11 @@ def check_variation(
         data = _fit_for_lines(data, in_lines, absorbed)
         continuum = np.concatenate([_band_planes(*band) for band in bands(data.sampling.wave)])
     mjds, breaks = _epochs(data, epoch_length) if TIME in along else (np.array([np.nan]), np.empty(0))
-    wavelengths = np.unique(
-        np.concatenate([continuum[: len(continuum) * (len(continuum) > 1 or not in_lines)], *in_lines])
-    )
+    # One plane of continuum is the same at every wavelength, so beside a line it needs no place of its own on the axis.
+    wavelengths = np.unique(np.concatenate([*in_lines, continuum if len(continuum) > 1 or not in_lines else []]))
     if in_lines:  # so that the planes reach as far as the data
         wavelengths = np.union1d(wavelengths, [data.sampling.wave.min(), data.sampling.wave.max()])
-    check_count(len(mjds), len(wavelengths), _CURE)
+    check_count(len(mjds), len(wavelengths), _REMEDY)
     variation = Variation(
         along, Axes(wavelengths, mjds, breaks), continuum, in_lines, lines is not None, tuple(absorbed)
     )
@@ -175,7 +174,7 @@ def _epochs(data: Observations, length: float | None) -> tuple[Array, Array]:
             f"The data span {np.ptp(mjd):.3g} days, which is one epoch, so they cannot vary with time. "
             "A shorter epoch_length, in days, divides them."
         )
-    check_count(int(epoch.max()) + 1, 1, _CURE)
+    check_count(int(epoch.max()) + 1, 1, _REMEDY)
     dates = [mjd[epoch == number] for number in range(epoch.max() + 1)]
     return np.array([own.mean() for own in dates]), np.array([(a.max() + b.min()) / 2 for a, b in pairwise(dates)])
 
