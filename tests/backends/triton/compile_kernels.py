@@ -1,6 +1,6 @@
 """Compile the launches of whole recipes for a card that need not be there, and print a JSON report.
 
-    python -m backends.triton.compile_kernels CAPABILITY CASE...
+    python -m backends.triton.compile_kernels CAPABILITY[,CAPABILITY...] CASE...
 
 Run it from `tests`, without TRITON_INTERPRET. Triton's own launch path specialises the arguments.
 """
@@ -13,6 +13,7 @@ from contextlib import redirect_stdout
 from types import SimpleNamespace
 
 import numpy as np
+import torch
 import triton
 from cases import STARS, random_prior, random_runs
 from physics.direct import KINDS, coverage
@@ -21,6 +22,7 @@ from triton.backends.compiler import GPUTarget
 from organic_fast.analysis.tracks import tracks
 from organic_fast.backends.interface import Job
 from organic_fast.backends.likelihood import BOTH_GRADIENTS, GRADIENT, Tables
+from organic_fast.backends.reference import ReferenceBackend
 from organic_fast.backends.triton import TritonBackend, trial
 from organic_fast.backends.triton.launch import Launch
 from organic_fast.engine.recipes import RECIPES
@@ -62,6 +64,7 @@ def use(job):
         for stage in job.stages:
             batch.advance(stage, 0, 1)
         images = batch.images(job.stages[-1].norm)
+        batch.score(job.stages[-1].norm)
         if job.chained:
             batch.restart(runs)
         tables = Tables(geometry.mix(STARS)[None].float(), geometry.loss()[None].float())
@@ -70,7 +73,16 @@ def use(job):
         backend.likelihood("observables", backend.likelihood("visibilities", images, tables).value, tables)
 
 
+class NoReference(ReferenceBackend):
+    """No kernel runs, so the trial has nothing to compare, and need not wait for the reference."""
+
+    def prepare(self, runs):
+        zeros = torch.zeros(len(runs), 1, 2)
+        return SimpleNamespace(runs=[], images=lambda _: zeros, advance=lambda *_: zeros)
+
+
 def try_out(job):
+    trial.ReferenceBackend, trial._error = NoReference, lambda *_: 0.0
     trial.likelihood_errors(job.geometry, job.device)
     trial.step_errors(job)
 
@@ -79,6 +91,7 @@ def describe(kernel, launch, log):
     ptx = kernel.asm["ptx"]
     return {
         "name": kernel.name,
+        "capability": kernel.metadata.target.arch,
         "options": launch.options,
         "untried": False,  # a job launches it, though its first-use trial did not
         "registers": int(re.search(r"Used (\d+) registers", log)[1]),
@@ -92,11 +105,12 @@ def describe(kernel, launch, log):
     }
 
 
-def main(capability, *cases):
-    target = GPUTarget("cuda", int(capability), 32)
-    triton.runtime.driver.set_active(
-        SimpleNamespace(get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0)
-    )
+def main(capabilities, *cases):
+    """Each capability is a device of its own, so the launches are worked out once for all of them."""
+    driver = SimpleNamespace(capability=None, get_current_stream=lambda _: 0)
+    driver.get_current_device = lambda: driver.capability
+    driver.get_current_target = lambda: GPUTarget("cuda", driver.capability, 32)
+    triton.runtime.driver.set_active(driver)
     triton.knobs.compilation.always_compile = triton.knobs.nvidia.dump_ptxas_log = True
     TritonBackend.precision_for = staticmethod(lambda job: "bf16" if job.precision == "auto" else "fp32")
     report = {}
@@ -106,11 +120,12 @@ def main(capability, *cases):
         found = set()
 
         def compile_only(launch):
-            with redirect_stdout(io.StringIO()) as log:
-                kernel = launch.kernel.run(*launch.args, grid=launch.grid, warmup=True, **launch.options)
-            if kernel.hash not in report:
-                report[kernel.hash] = describe(kernel, launch, log.getvalue())
-            found.add(kernel.hash)
+            for driver.capability in map(int, capabilities.split(",")):
+                with redirect_stdout(io.StringIO()) as log:
+                    kernel = launch.kernel.run(*launch.args, grid=launch.grid, warmup=True, **launch.options)
+                if kernel.hash not in report:
+                    report[kernel.hash] = describe(kernel, launch, log.getvalue())
+                found.add(kernel.hash)
 
         Launch.__call__ = compile_only
         work(job)

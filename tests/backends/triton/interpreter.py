@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import torch
 import triton.language as tl
+from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder, TensorHandle
 
@@ -115,8 +116,37 @@ def deepen_tiles(patch):
         patch.setitem(TILES, name, (tile,))
 
 
+def _remember_types(patch):
+    """Each operation builds its result's type and shape anew, which takes longer than the arithmetic."""
+    block, tensor, broadcast = tl.block_type.__init__, tl.tensor.__init__, TritonSemantic.broadcast_impl_value
+    blocks, tensors = {}, {}
+
+    def quick_block(self, element_ty, shape):
+        if (key := (element_ty.name, *shape)) not in blocks:
+            block(self, element_ty, shape)
+            blocks[key] = vars(self).copy()
+        self.__dict__ = blocks[key].copy()
+
+    def quick_tensor(self, handle, type):
+        if type.name not in tensors:
+            tensor(self, None, type)
+            tensors[type.name] = vars(self).copy()
+        self.__dict__ = tensors[type.name] | {"handle": handle}
+
+    def quick_broadcast(self, left, right):
+        is_same = left.type.is_block() and right.type.is_block() and left.type.shape.values == right.type.shape.values
+        return (left, right) if is_same else broadcast(self, left, right)
+
+    patch.setattr(tl.block_type, "__init__", quick_block)
+    patch.setattr(tl.tensor, "__init__", quick_tensor)
+    patch.setattr(TritonSemantic, "broadcast_impl_value", quick_broadcast)
+    find, found = interpreter._get_np_dtype, {}
+    patch.setattr(interpreter, "_get_np_dtype", lambda t: found.get(t.name) or found.setdefault(t.name, find(t)))
+
+
 def hasten(patch):
-    """Skip two chores that take most of the time: overflow checks that are never read, and patching at each call."""
+    """Skip the slowest chores: types, overflow checks that are never read, and patching each call."""
+    _remember_types(patch)
     builder, call, patched = interpreter.interpreter_builder, InterpretedFunction.__call__, set()
 
     def quick_call(self, *args, **kwargs):

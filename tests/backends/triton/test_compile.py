@@ -6,18 +6,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 SHARED_MEMORY = 99 * 1024  # bytes for one program on consumer cards
+TENSOR_CORES = {80: "mma.sync", 90: "wgmma.mma"}
+# The compiler makes many small allocations, and glibc's allocator is quicker with these settings.
+ALLOCATOR = "glibc.malloc.tcache_count=4096:glibc.malloc.top_pad=268435456"
 CONVOLUTIONS = {"conv_fwd", "conv_bwd_data", "conv_bwd_weights", "output_fwd", "output_bwd", "critic_conv_bwd"}
 
 
-def compiled(folder, capability, *cases):
+def compiled(folder, capabilities, *cases):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     process = subprocess.run(
-        [sys.executable, "-m", "backends.triton.compile_kernels", str(capability), *cases],
+        [sys.executable, "-m", "backends.triton.compile_kernels", capabilities, *cases],
         cwd=Path(__file__).parents[2],
-        env=environment | {"TRITON_CACHE_DIR": str(folder)},
+        env=environment | {"TRITON_CACHE_DIR": str(folder), "GLIBC_TUNABLES": ALLOCATOR},
         capture_output=True,
         text=True,
     )
@@ -32,18 +33,18 @@ def compiled(folder, capability, *cases):
     return kernels
 
 
-@pytest.mark.parametrize(("capability", "instruction"), [(80, "mma.sync"), (90, "wgmma.mma")])
-def test_the_papers_and_the_shipped_networks(tmp_path, capability, instruction):
-    kernels = compiled(tmp_path, capability, "paper", "shipped")
-    assert {kernel["name"] for kernel in kernels} >= CONVOLUTIONS
+def test_the_papers_and_the_shipped_networks(tmp_path):
+    kernels = compiled(tmp_path, "80,90", "paper", "shipped")
+    for capability in TENSOR_CORES:
+        assert {kernel["name"] for kernel in kernels if kernel["capability"] == capability} >= CONVOLUTIONS
     for kernel in kernels:
         if kernel["name"] in CONVOLUTIONS or (kernel["name"] == "critic_conv_fwd" and kernel["options"]["FINE"] > 1):
             # Hopper's own instruction takes 64 rows, which the weights of a 32-channel layer do not fill.
             narrow = kernel["name"] == "conv_bwd_weights" and kernel["options"]["COARSE"] < 64
-            assert ("mma.sync" if narrow else instruction) in kernel["uses"], kernel
+            assert ("mma.sync" if narrow else TENSOR_CORES[kernel["capability"]]) in kernel["uses"], kernel
             assert "st.global.b16" not in kernel["uses"], kernel  # a store that was not vectorised
 
 
 def test_fp32_in_a_chain_of_one_odd_network(tmp_path):
     """The compiler turns an integer argument of 1 into a constant, which the interpreter does not."""
-    assert {kernel["name"] for kernel in compiled(tmp_path, 86, "odd")} >= CONVOLUTIONS
+    assert {kernel["name"] for kernel in compiled(tmp_path, "86", "odd")} >= CONVOLUTIONS
