@@ -19,6 +19,7 @@ import organic_fast as of
 from organic_fast.analysis.bootstrap.draws import DrawMaker, draw_here
 from organic_fast.analysis.tracks import tracks
 from organic_fast.backends.check import STAGES, compare, trial_job
+from organic_fast.backends.trial import judged
 from organic_fast.backends.triton import TritonBackend, unavailable
 from organic_fast.engine.reconstruction import execute, find_starts, plan
 from organic_fast.engine.settings import check_settings
@@ -105,14 +106,8 @@ def machine(scale: Scale) -> Iterator[Row]:
 
 
 def _trial(name: str, errors: dict[str, float], precision: str) -> Row:
-    from organic_fast.backends.triton.trial import TOLERANCES
-
-    where = max(errors, key=errors.__getitem__)
-    return {
-        "check": f"{name}, {precision}: {where}",
-        "error": errors[where],
-        "passed": errors[where] < TOLERANCES[precision],
-    }
+    worst = judged(errors, precision)
+    return {"check": f"{name}, {precision}: {worst.where}", "error": worst.error, "passed": worst.passed}
 
 
 def _step_trial(task: Task) -> Row:
@@ -212,7 +207,8 @@ def checks(scale: Scale) -> Iterator[Row]:
         found = compare(
             TritonBackend, replace(job, precision=precision), replace(stage, steps=scale.count(stage.steps))
         )
-        yield {"check": f"a few steps, {found.precision}: {name}", "error": found.image_error, "passed": found.passed}
+        what = f"{name}, {found.precision}: {found.step.where}"
+        yield {"check": what, "error": found.step.error, "passed": found.passed}
 
 
 def pytorch_alone(scale: Scale, compiled: bool = False) -> Iterator[Row]:

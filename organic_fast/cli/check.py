@@ -18,9 +18,8 @@ def run(args: Namespace) -> int:
     job = trial_job(*SMALL if args.quick else (GeneratorSpec(), DiscriminatorSpec()), 1332)
     seconds, failed = 0.02 if args.quick else 0.5, False
     plain = {name: milliseconds_per_step(BACKENDS["reference"], job, stage, seconds) for name, stage in STAGES.items()}
-    print(
-        f"{'backend':9}{'precision':11}{'tuning':18}{'loss error':>11}{'image error':>13}{'ms/step':>9}{'speed-up':>10}"
-    )
+    columns = "".join(f"{name:>13}" for name in ("layer error", "loss error", "image error"))
+    print(f"{'backend':9}{'precision':11}{'tuning':17}{columns}{'ms/step':>9}{'speed-up':>10}")
     for name, kind in BACKENDS.items():
         here = replace(job, device=choose_device(args.device if name == "triton" else "cpu"))
         if name == "reference":
@@ -37,10 +36,15 @@ def run(args: Namespace) -> int:
                 found = compare(kind, replace(here, precision=precision), stage)
                 ms = milliseconds_per_step(kind, replace(here, precision=precision), stage, seconds)
                 failed |= not found.passed
+                errors = found.step.error, found.loss_error, found.image_error
+                columns = "".join(f"{'' if error is None else format(error, '.1e'):>13}" for error in errors)
+                verdict = "ok" if found.passed else f"FAILED; one step is worst in {found.step.where}"
                 print(
-                    f"{name:9}{found.precision:11}{tuning:18}{found.loss_error:11.1e}{found.image_error:13.1e}"
-                    f"{ms:9.3f}{plain[tuning] / ms:9.1f}x  {'ok' if found.passed else 'FAILED'}",
+                    f"{name:9}{found.precision:11}{tuning:17}{columns}{ms:9.3f}{plain[tuning] / ms:9.1f}x  {verdict}",
                     flush=True,
                 )
-    print("Errors are relative to the reference in fp64; speed-ups are over the reference in fp32 on the CPU.")
+    print(
+        "Errors are relative to the reference in fp64: the worst layer's in one step, and in fp32 those of four steps."
+    )
+    print("Speed-ups are over the reference in fp32 on the CPU.")
     return int(failed)

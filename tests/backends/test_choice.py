@@ -64,6 +64,23 @@ def test_the_check_tells_right_kernels_from_wrong_ones():
 
 
 @needs_kernels
+@pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
+def test_the_check_finds_one_missing_tap_at_bf16s_tolerance(stage):
+    class Rounding(CpuBackend):
+        def __init__(self, job):
+            super().__init__(job)
+            self.precision = "bf16"  # whether or not this processor has it
+
+    class Faulty(Rounding):
+        def __init__(self, job):
+            super().__init__(job)
+            self.weights["output"][0, : job.prior.generator.spec.widths[-1]] = 0  # one of 25
+
+    trial = trial_job(*SMALL, 90)
+    assert [compare(kind, trial, stage).passed for kind in (Rounding, Faulty)] == [True, False]
+
+
+@needs_kernels
 def test_a_card_that_triton_cannot_use_leaves_the_job_to_the_cpu_kernels(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(choice, "_against_triton", lambda _: "the card is too old")

@@ -1,100 +1,34 @@
 """Trying the kernels on the card at hand before `backend="auto"` trusts them.
 
-Shapes are compiled into the kernels, so a trial has the job's own architecture, stages and Fourier grid, and launches
-the very binaries that the job will. Its weights and data values are made up, such that rounding is not magnified.
+Shapes are compiled into the kernels. A trial keeps the job's, so it launches the very binaries that the job will.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...physics.components import Point
 from ...physics.geometry import Geometry
-from ...physics.measurements import ABSOLUTE, Measurements
-from ...physics.observables import OBSERVABLES
-from ...physics.observations import Observations
-from ...physics.scene import Scene
-from ...physics.sparco import SPARCO
-from ...prior.networks import Discriminator, Generator
-from ...prior.prior import Prior
-from ...torch_state import default_torch_state, recording, seeded
-from ..check import trial_runs
-from ..interface import Job, Rates, Stage
+from ...torch_state import recording
+from ..interface import Job
 from ..likelihood import BOTH_GRADIENTS, GRADIENT, Tables
-from ..reference import ReferenceBackend, ReferenceBatch
 from ..reference.likelihood import ReferenceEvaluator
+from ..trial import Errors, Tuned, bright_star, judged, layer_errors, single_steps, small_geometry, worst_error
 from . import TritonBackend
 from .batch import TritonBatch
 from .evaluator import TritonEvaluator
 
-# Of the relative error of each loss, gradient and update. Emulated bf16 errs by up to 0.05 on the paper's networks.
-TOLERANCES = {"fp32": 1e-3, "bf16": 0.1}
 _CPU = torch.device("cpu")
-_POINTS, _BLOCK = 48, 12  # of each observable
-_LARGE_MU = 1e9  # at which the discriminator's gradient swamps the data's
-
-Errors = dict[str, float]
 _tried: dict[object, Errors] = {}
 
 
-def small_geometry(geometry: Geometry) -> Geometry:
-    """A few points of each observable, among them those that set the size of the grid and the smearing."""
-    data, random = geometry.data, np.random.default_rng(0)
-    sampling, parts = data.sampling, {}
-    nodes = geometry.nodes()[0].reshape(-1, len(sampling), 2)
-    widest = (np.hypot(*sampling.uv.T) * sampling.band / sampling.wave).argmax()
-    outermost = [*nodes.min(axis=0).argmin(axis=0), *nodes.max(axis=0).argmax(axis=0), widest]
-    for (name, points), links in zip(data.used.items(), geometry.links, strict=True):
-        needed = [(links.index == sample).any(axis=0).argmax() for sample in outermost]
-        few = points[np.append(needed, random.integers(len(points), size=_POINTS - len(needed)))]
-        value = random.uniform(-0.3, 0.3, _POINTS) + 0.6 * (not OBSERVABLES[name].is_phase)
-        block, order = np.arange(_POINTS) // _BLOCK, 1 if links.trends else ABSOLUTE
-        parts[name] = Measurements.of(value, 0.1, few.uv, few.wave, block, band=few.band, order=order)
-    common = None if geometry.common is None else np.full(_POINTS * len(parts), 0.02)
-    return replace(geometry, data=Observations(**parts, use=tuple(parts)), common=common)  # type: ignore[arg-type]
-
-
-def _bright_star(geometry: Geometry, values: int = 0) -> Scene:
-    """No visibility comes near zero, where its phase would be ill defined. It has at least `values` to fit."""
-    ps, wave = geometry.ps, geometry.data.sampling.wave
-    star = SPARCO(fstar=0.6, dstar=0, udstar=ps / 2, fsec=0.04, dsec=0, xsec=-ps, ysec=ps / 2, fbkg=0.05)
-    return Scene.of(star, [Point(0.01 / values, east=ps) for _ in range(values // 4)], wave)
-
-
-def _steady_prior(like: Prior) -> Prior:
-    """Untrained networks whose leaky ReLUs have inputs around 1 or -1, so that rounding seldom changes their slope."""
-    with seeded(0), torch.no_grad():
-        generator = Generator(like.generator.spec).eval().requires_grad_(False)
-        generator.dense.weight.normal_(0, generator.spec.latent**-0.5)
-        generator.output.weight.normal_(0, 0.5 * generator.output.weight.numel() ** -0.5)
-        critic = like.discriminator and Discriminator(like.discriminator.spec).eval().requires_grad_(False)
-        for layer in (*generator.norms, *(critic.convs if critic else ())):
-            weight, bias = cast(Tensor, layer.weight), cast(Tensor, layer.bias)
-            weight.mul_(torch.empty_like(weight).uniform_(0.35, 0.45))
-            bias.uniform_(0.9, 1.1).mul_(torch.randint(2, bias.shape) * 2 - 1)
-        # Each convolution is blind to those offsets. Else its output would be a chequerboard, which rounds unevenly.
-        for norm, conv in zip(generator.norms, generator.convs[1:], strict=False):
-            weight, offsets = cast(Tensor, conv.weight), F.leaky_relu(norm.bias, generator.spec.slope)
-            weight -= offsets[:, None, None, None] * torch.tensordot(offsets, weight, 1) / (offsets @ offsets)
-    return Prior(generator, critic)
-
-
-def _error(ours: Tensor, truth: Tensor) -> float:
-    """The worst run's relative error; infinite in place of NaN."""
-    ours, truth = (x.detach().cpu().double().reshape(len(x), -1) for x in (ours, truth))
-    errors = (ours - truth).norm(dim=1) / truth.norm(dim=1).clamp(min=1e-300)
-    return float(errors.nan_to_num(torch.inf, torch.inf).max())
-
-
-def tuned_values(batch: TritonBatch) -> dict[str, tuple[Tensor, Tensor]]:
-    """Adam's first moment and the values that the next step would read, as (runs, values) in the reference's order."""
+def tuned_values(batch: TritonBatch) -> Tuned:
+    """The twin of `reference_values`."""
     work, found = batch.workspace, {}
     dense, output = work.generator.dense, work.generator.output.weights
+    if dense.sums is not None and dense.collapsed:
+        dense.begin(dense.z.clone())  # a chain must find the same features from its new matrix
 
     def add(name: str, master: Tensor, read: Tensor, *order: int) -> None:
         if moments := work.adam.moments.get(id(master)):
@@ -113,61 +47,20 @@ def tuned_values(batch: TritonBatch) -> dict[str, tuple[Tensor, Tensor]]:
     return found
 
 
-def true_values(batch: ReferenceBatch, stage: Stage) -> dict[str, tuple[Tensor, Tensor]]:
-    """The twin of `tuned_values`. For the dense layer and its offset, both are those of the features."""
-    found: dict[str, tuple[list[Tensor], list[Tensor]]] = {}
-    for run in batch.runs:
-        for name, (values, _) in run.tuned(stage).items():
-            # A norm's shifts count with its scales, since the next norm cancels nearly all of their gradient.
-            moments, read = found.setdefault(name.rpartition(".")[0] if name.startswith("norms") else name, ([], []))
-            m = run.moments[name].m
-            moments.append(m @ run.z / (run.z @ run.z) if name == "dense.weight" else m)
-            read.append(run.features() if name in ("dense.weight", "features") else values)
-    count = len(batch.runs)
-    return {name: (_by_run(moments, count), _by_run(read, count)) for name, (moments, read) in found.items()}
-
-
-def _by_run(parts: list[Tensor], count: int) -> Tensor:
-    return torch.stack(parts).detach().reshape(count, -1)
-
-
-def _one_step(fused: TritonBackend, plain: ReferenceBackend, stage: Stage, mus: list[float]) -> Errors:
-    runs = replace(trial_runs(fused.job, len(mus), 0), mu=torch.tensor(mus, dtype=torch.float64))
-    fused.prepare(runs).advance(stage, 0, 1)  # so that the step below replays a graph, on buffers that were used
-    ours, truth = fused.prepare(runs), plain.prepare(runs)
-    errors = {"the image": _error(ours.images(stage.norm), truth.images(stage.norm))}
-    losses, true_losses = ours.advance(stage, 0, 1), truth.advance(stage, 0, 1)
-    errors |= {name: _error(losses[..., i], true_losses[..., i]) for i, name in enumerate(("fdata", "frgl"))}
-    if fused.job.chained and stage.rates.dense:
-        ours.workspace.generator.dense.begin(runs.latents)  # which must find the same features from the new matrix
-    found = tuned_values(ours)
-    for name, (gradient, values) in true_values(truth, stage).items():
-        errors[f"the gradient of {name}"] = _error(found[name][0], gradient)
-        # Adam's first step follows the gradient's sign, which rounding decides where the gradient is near zero.
-        errors[f"the update of {name}"] = _error(gradient * found[name][1], gradient * values)
-    return errors
-
-
 def step_errors(job: Job) -> Errors:
-    """The relative errors of one step of each stage, with and without the discriminator, against fp64."""
-    # Without momentum, Adam's first moment is the gradient. At a rate of 1 the update outweighs the values before it.
-    stages = tuple(
-        dict.fromkeys(
-            Stage(1, Rates(**dict.fromkeys(job.rates(s), 1.0)), s.norm, s.log_data, 0, 0, eps=1e-12, amsgrad=s.amsgrad)
-            for s in job.stages
-        )
+    """`layer_errors`, found once in a process for each set of binaries."""
+    generator, critic = job.prior.generator, job.prior.discriminator
+    key = (
+        job.device,
+        job.precision,
+        generator.spec,
+        critic and critic.spec,
+        single_steps(job),
+        job.chained,
+        len(job.fit),
     )
-    critic = job.prior.discriminator
-    key = job.device, job.precision, job.prior.generator.spec, critic and critic.spec, stages, job.chained, len(job.fit)
     if key not in _tried:
-        with default_torch_state():
-            geometry, scene = small_geometry(job.geometry), _bright_star(job.geometry, len(job.fit))
-            fit = tuple(scene.kinds)[: len(job.fit)]
-            trial = replace(job, prior=_steady_prior(job.prior), geometry=geometry, scene=scene, stages=stages, fit=fit)
-            backends = TritonBackend(trial), ReferenceBackend(replace(trial, precision="fp64", device=_CPU))
-            batches = [[0.0], [0.0, _LARGE_MU]] if critic else [[0.0]]
-            found = [_one_step(*backends, stage, mus) for stage in stages for mus in batches]
-        _tried[key] = {name: max(each.get(name, 0) for each in found) for errors in found for name in errors}
+        _tried[key] = layer_errors(TritonBackend, tuned_values, job)
     return _tried[key]
 
 
@@ -177,7 +70,7 @@ def likelihood_errors(geometry: Geometry, device: torch.device) -> Errors:
         small, random, errors = small_geometry(geometry), np.random.default_rng(0), Errors()
         fused = TritonEvaluator(small, device, torch.float32, mirrored=True)
         plain = ReferenceEvaluator(small, _CPU, torch.float64, mirrored=True)
-        tables = Tables(small.mix(_bright_star(small))[None], small.loss()[None])
+        tables = Tables(small.mix(bright_star(small))[None], small.loss()[None])
         image = torch.from_numpy(random.random((1, small.npix, small.npix)) ** 8)
         image[0, 0, 0] = image.sum()  # noise alone has visibilities near zero
         visibilities, slopes = plain("visibilities", image, tables).value, random.normal(size=(1, plain.points))
@@ -191,7 +84,7 @@ def likelihood_errors(geometry: Geometry, device: torch.device) -> Errors:
             truth = plain(route, given[0], tables, wanted, given[1])  # type: ignore[arg-type]
             names = route, f"the gradient of {route}", f"the stars' gradient of {route}"
             for name, found, expected in list(zip(names, ours, truth, strict=True))[: 1 + wanted]:
-                errors[name] = max(errors.get(name, 0), _error(found, expected))
+                errors[name] = max(errors.get(name, 0), worst_error(found, expected))
     return errors
 
 
@@ -201,10 +94,9 @@ def _verdict(trial: Callable[[], Errors], precision: str) -> str | None:
         errors = trial()
     except Exception as error:  # a compiler or a driver can fail in any way
         return f"its kernels failed on this device ({type(error).__name__}: {str(error)[:200]})"
-    name, worst = max(errors.items(), key=lambda item: item[1], default=("", 0.0))
-    if worst < TOLERANCES[precision]:
+    if (worst := judged(errors, precision)).passed:
         return None
-    return f"its kernels differ from the reference on this device, by {worst:.2g} in {name}"
+    return f"its kernels differ from the reference on this device, by {worst.error:.2g} in {worst.where}"
 
 
 def likelihood_fault(geometry: Geometry, device: torch.device) -> str | None:

@@ -20,6 +20,7 @@ from physics.direct import KINDS, coverage
 from triton.backends.compiler import GPUTarget
 
 from organic_fast.analysis.tracks import tracks
+from organic_fast.backends import trial as layers
 from organic_fast.backends.interface import Job
 from organic_fast.backends.likelihood import BOTH_GRADIENTS, GRADIENT, Tables
 from organic_fast.backends.reference import ReferenceBackend
@@ -82,7 +83,7 @@ class NoReference(ReferenceBackend):
 
 
 def try_out(job):
-    trial.ReferenceBackend, trial._error = NoReference, lambda *_: 0.0
+    layers.ReferenceBackend, layers.worst_error = NoReference, lambda *_: 0.0
     trial.likelihood_errors(job.geometry, job.device)
     trial.step_errors(job)
 

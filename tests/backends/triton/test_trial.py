@@ -52,11 +52,14 @@ def test_right_kernels_pass_and_are_tried_once(job, monkeypatch, recipe, precisi
 
 
 @pytest.mark.parametrize(
-    ("kernel", "argument", "where"),
-    [("conv_bwd_data", 4, "the gradient of dense.weight"), ("conv_bwd_weights", 4, "the update of convs.0.weight")],
+    ("kernel", "argument", "factor", "where"),
+    [
+        ("conv_bwd_data", 4, 0.96, "the gradient of dense.weight"),
+        ("conv_bwd_weights", 4, 0.9, "the update of convs.0.weight"),
+    ],
 )
-def test_an_error_of_a_seventh_in_one_bf16_kernel_is_caught(job, monkeypatch, kernel, argument, where):
-    spoil(monkeypatch, kernel, argument, 6 / 7)
+def test_a_small_error_in_one_bf16_kernel_is_caught(job, monkeypatch, kernel, argument, factor, where):
+    spoil(monkeypatch, kernel, argument, factor)
     assert trial.fault(job).endswith(where)
 
 
