@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from .errors import InputError, checks_flags
 
@@ -70,6 +70,18 @@ def _turn(folder: Path, stem: str, wait: float) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 path.unlink()  # filelock notices that a lock it waited for is gone, and makes a new one
+
+
+@contextmanager
+def sole_use(folder: Path, job: str) -> Iterator[None]:
+    """Refuse at once if another process is doing a long `job` in `folder`, which is made if it is missing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"Another process is {job} in {folder}.") from None
+    with lock:
+        yield
 
 
 def _remove(*paths: Path) -> None:

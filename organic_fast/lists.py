@@ -1,13 +1,18 @@
-"""Options given as lists, which stand for a grid."""
+"""Options that may be lists: several of a thing, or the values of a grid."""
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .errors import InputError
 
 MAX_GRID_POINTS = 10_000
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """One thing, such as a name, or any collection of them."""
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
 def listed(options: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:

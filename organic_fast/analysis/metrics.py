@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, ndimage
 
 from ..errors import InputError, check_positive, checks_flags
+from ..physics.beam import FWHM_PER_SIGMA
 from ..physics.pixels import MAX_NPIX, regrid
 from ..physics.units import Array
 
@@ -56,7 +57,7 @@ def misplaced(
         raise InputError(
             f"A field of {field:g} mas is past the limit of {widest:g} at this resolution. Crop the images."
         )
-    npix, sigma = fft.next_fast_len(math.ceil(field / step) + 2 * _MARGIN), _SAMPLES / math.sqrt(8 * math.log(2))
+    npix, sigma = fft.next_fast_len(math.ceil(field / step) + 2 * _MARGIN), _SAMPLES / FWHM_PER_SIGMA
     ours, true = (ndimage.gaussian_filter(regrid(pixels, size, npix, step), sigma) for pixels, size in given)
     return float(max(0, 1 - np.minimum(_moved_onto(ours, true) if align else ours, true).sum()))
 

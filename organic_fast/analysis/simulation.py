@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from ..backends.planes import CubeModel
 from ..errors import InputError, check_integer, check_number, check_positive, checks_flags
-from ..io.grid import PixelGrid
 from ..io.oifits import read_oifits
+from ..io.pixel_grid import PixelGrid
 from ..io.sources import Source
 from ..physics.components import Component
 from ..physics.error_bars import ByObservable, by_observable

@@ -19,7 +19,7 @@ from ..engine.reconstruction import execute, plan, reconstruction, settle
 from ..engine.settings import AUTO, Settings, Star, check_settings, is_word
 from ..engine.task import Task
 from ..errors import InputError, check_choice, check_integer, checks_flags
-from ..files import PathLike, as_path
+from ..files import PathLike, as_path, sole_use
 from ..io.results import check_free
 from ..io.results.folder import CUBE
 from ..machine import check_memory
@@ -29,7 +29,7 @@ from ..torch_state import default_torch_state
 from ..view import USUAL
 from .calls import with_call
 from .errors import Errors, save_errors
-from .pictures import with_pictures
+from .given_images import with_given_images
 from .result import Result, save_result
 
 _MAX_DRAWS = 9_999_999  # the files of draws are named with seven digits
@@ -59,7 +59,7 @@ def bootstrap(
     """
     store, view = None if out is None else Store(as_path(out)), USUAL if plots else None
     earlier = store.read_plan() if store else None
-    settings, defaults = _settings(data, star, with_pictures(options), earlier.defaults if earlier else {})
+    settings, defaults = _settings(data, star, with_given_images(options), earlier.defaults if earlier else {})
     data = settings.data
     nboot = check_integer("nboot", nboot, 2, _MAX_DRAWS)
     units = (NOISE, *UNITS) if (is_auto := settings.recipe.is_auto) else UNITS
@@ -74,7 +74,7 @@ def bootstrap(
         nboot = max(nboot, last_draw(store.folder))
     check_memory(f"{nboot:,} draws", 4 * nboot * settings.pixels + settings.result_bytes)
 
-    with store.locked() if store else nullcontext():
+    with sole_use(store.folder, "running a bootstrap") if store else nullcontext():
         stored, identity = earlier or (store.read_plan() if store else None), identity_of(settings, resample)
         if store and stored:
             store.check_identity(identity, stored)

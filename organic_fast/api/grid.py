@@ -23,7 +23,7 @@ from ..physics.parameters import FRACTION
 from ..physics.sparco import check_star
 from ..prior.prior import Prior
 from ..torch_state import default_torch_state
-from .pictures import with_pictures
+from .given_images import with_given_images
 from .result import Result
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def grid(
         raise InputError("A grid needs a list for mu, ps or a value of SPARCO.")
     if out is not None:
         _check_free(out, points, overwrite)
-    options = with_pictures(options | {"ps": None if "ps" in points[0] else ps})
+    options = with_given_images(options | {"ps": None if "ps" in points[0] else ps})
     if "mu" in points[0] and options.get("recipe") is None:
         options["recipe"] = "fast"
     if not any(is_word(options.get("prior", AUTO), word) for word in (AUTO, NONE)):

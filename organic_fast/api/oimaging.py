@@ -18,9 +18,9 @@ from ..engine.task import Task
 from ..errors import InputError, check_positive, checks_flags
 from ..files import PathLike, as_path, refuse_existing
 from ..io.oimaging import (
-    Canvas,
     Parameters,
     Request,
+    StartGrid,
     component_cards,
     read_request,
     star_cards,
@@ -36,7 +36,7 @@ from ..physics.units import MAS, Array
 from ..prior.prior import Prior, shipped_priors
 from ..torch_state import default_torch_state
 from ..version import __version__
-from .pictures import with_pictures
+from .given_images import with_given_images
 from .result import Result
 
 # A recipe that tunes the generator works on the start image's pixels if its own choice is within this factor of them.
@@ -73,27 +73,27 @@ def oimaging(
     request = replace(request, data=request.data.using(options.get("use")))
     data, parameters, stars = request.data, request.parameters, request.stars
     flux = check_positive("FLUX", parameters.number("FLUX", 1))
-    if (canvas := Canvas.of(request.start, anchored=False)).ps > data.resolution:
+    if (grid := StartGrid.of(request.start, anchored=False)).ps > data.resolution:
         raise InputError(
-            f"The pixels of INIT_IMG, {canvas.ps:.3g} mas, are too coarse for the longest baseline. "
+            f"The pixels of INIT_IMG, {grid.ps:.3g} mas, are too coarse for the longest baseline. "
             f"Give it pixels below {data.resolution:.3g} mas."
         )
-    chosen, capped = _options(parameters, with_pictures(options))
+    chosen, capped = _options(parameters, with_given_images(options))
     chosen |= {"components": stars.beside(options.get("components", ())), "fit": stars.renamed(options.get("fit"))}
     settings = check_settings(data, stars.star, **chosen)
-    start = Canvas.of(request.start, not origin_is_free(data, settings.scene)).start(request.start)
+    start = StartGrid.of(request.start, not origin_is_free(data, settings.scene)).start(request.start)
     if started := settings.recipe.is_auto and settings.start is None and start is not None:
         settings = replace(settings, start=start)
-    result = _reconstruct(settings, canvas.ps)
+    result = _reconstruct(settings, grid.ps)
     steps, limit = result.settings.stages[-1]["steps"], _limit(settings.recipe)
     if capped and steps == limit:
         result = _cut_short(result, limit)
 
-    canvas, image, scene = _on_canvas(request, settings, result)
+    grid, image, scene = _on_start_grid(request, settings, result)
     if not (inside := float(image.sum())) > 0:
         raise InputError("None of the image's flux falls within INIT_IMG. Give it a wider field.")
     image, lost = image * flux / inside, abs(round(1 - inside, 9))
-    models, chisq = _models(result.data, canvas, image, scene, result.settings.smearing)
+    models, chisq = _models(result.data, grid, image, scene, result.settings.smearing)
     # The GUI needs each of these keys.
     parameters.used |= {"FLUX": flux, "FLUXERR": 0.0, "RGL_WGT": result.settings.mu, "RGL_PRIO": ""}
     parameters.used |= {"RGL_NAME": settings.prior_name} | use_cards(data.used)
@@ -103,8 +103,8 @@ def oimaging(
     scores |= {"CHISQ": chisq, "FLUX": flux, "FLUXLOST": lost}
     scores |= component_cards(scene, stars)
     scores["UNUSED"] = " ".join([*parameters.unused(), *ignored])
-    write_answer(request, canvas, image, models, scores, notes, path, overwrite)
-    return Answer(result, canvas.as_stored(image), chisq, notes)
+    write_answer(request, grid, image, models, scores, notes, path, overwrite)
+    return Answer(result, grid.as_stored(image), chisq, notes)
 
 
 def _check_output(path: Path, overwrite: bool) -> bool:
@@ -142,12 +142,12 @@ def _options(parameters: Parameters, given: dict[str, Any]) -> tuple[dict[str, A
     return given | {"prior": prior, "recipe": recipe, "epochs": None}, capped
 
 
-def _reconstruct(settings: Settings, canvas_ps: float) -> Result:
+def _reconstruct(settings: Settings, grid_ps: float) -> Result:
     if settings.recipe.is_auto:
         return Result.of(reconstruction(settings))
     task = settle(settings)
-    if settings.ps is None and abs(math.log(task.geometry.ps / canvas_ps)) < math.log(_SAME_PIXELS):
-        task = Task(replace(task.settings, ps=canvas_ps))  # regridding then blurs nothing
+    if settings.ps is None and abs(math.log(task.geometry.ps / grid_ps)) < math.log(_SAME_PIXELS):
+        task = Task(replace(task.settings, ps=grid_ps))  # regridding then blurs nothing
     return Result.of(execute(task, plan(task)))
 
 
@@ -157,30 +157,30 @@ def _cut_short(result: Result, steps: int) -> Result:
     return replace(result, notes=(cause, *(note for note in result.notes if not note.startswith("No image fits"))))
 
 
-def _on_canvas(request: Request, settings: Settings, result: Result) -> tuple[Canvas, Array, Scene]:
+def _on_start_grid(request: Request, settings: Settings, result: Result) -> tuple[StartGrid, Array, Scene]:
     """The start image's grid, the flux that falls on it, and the stars beside that."""
     scene = result.fit.scene
     scene = Scene(scene.star, scene.components[: len(settings.scene.components)])  # less any that were found
     anchored = not origin_is_free(result.data, scene) or settings.support is not None
-    canvas = Canvas.of(request.start, anchored)
+    grid = StartGrid.of(request.start, anchored)
     if not settings.recipe.is_auto:
-        return canvas, canvas.regrid(result.image, result.ps, anchored), scene
-    picture = redrawn(settings, result, canvas.ps, canvas.off_centre * anchored)
-    return canvas, replace(canvas, centre=canvas.centre.round()).regrid(*picture, anchored), scene
+        return grid, grid.regrid(result.image, result.ps, anchored), scene
+    picture = redrawn(settings, result, grid.ps, grid.off_centre * anchored)
+    return grid, replace(grid, centre=grid.centre.round()).regrid(*picture, anchored), scene
 
 
 def _models(
-    data: Observations, canvas: Canvas, image: Array, scene: Scene, smearing: bool
+    data: Observations, grid: StartGrid, image: Array, scene: Scene, smearing: bool
 ) -> tuple[dict[str, Array], float]:
     """Each observable at the points fitted, and the reduced chi2 that follows from them."""
-    square, (east, north) = canvas.squared(image)
+    square, (east, north) = grid.squared(image)
     # The stars move with the image by its fraction of a pixel. Of the observables, only phases on one baseline notice.
     places = [names for part, names in scene.parts if isinstance(part, Shape)]
     steps = {"east": east, "north": north}
     scene = scene.changed(**{p[key]: scene.named[p[key]] + step for p in places for key, step in steps.items()})
     turn = 2 * np.pi * MAS * data.visphi.uv @ (east, north)
     moved = replace(data, visphi=replace(data.visphi, value=data.visphi.value - turn))
-    geometry = Geometry(moved, len(square), canvas.ps, use_low_cp_approx=True, smearing=smearing)
+    geometry = Geometry(moved, len(square), grid.ps, use_low_cp_approx=True, smearing=smearing)
     fit = measure(plain_likelihood(geometry), square, scene, None, 0)
     models = data.split(fit.model)
     if "visphi" in models:

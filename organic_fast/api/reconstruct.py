@@ -7,7 +7,7 @@ from ..engine.settings import AUTO, Star, check_settings
 from ..physics.observations import Observations
 from ..torch_state import default_torch_state
 from .calls import with_call
-from .pictures import with_pictures
+from .given_images import with_given_images
 from .result import Result
 
 
@@ -34,5 +34,5 @@ def reconstruct(data: Observations, star: Star = AUTO, **options: Any) -> Result
     backend: "auto", "reference", "cpu" or "triton". device: "cpu", "cuda" or "cuda:N".
     precision: "auto" (16-bit convolutions where the hardware has them), "fp32" or "fp64".
     """
-    result = reconstruction(check_settings(data, star, **with_pictures(options)))
+    result = reconstruction(check_settings(data, star, **with_given_images(options)))
     return Result.of(with_call(result, star, options))

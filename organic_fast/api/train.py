@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 
 from ..backends.choice import choose_device
 from ..errors import InputError, check_integer, checks_flags
-from ..files import PathLike, as_path, refuse_existing
+from ..files import PathLike, as_path, refuse_existing, sole_use
 from ..io.images import read_planes
 from ..io.results import check_free
 from ..io.sources import Source
@@ -28,12 +27,8 @@ from ..training.loop import Training
 from ..training.phase import Phase
 from ..version import __version__
 
-PRIOR_FILE, CHECKPOINT_FILE, SAMPLES_FILE, LOSSES_FILE = (
-    "prior.safetensors",
-    "checkpoint.safetensors",
-    "samples.png",
-    "losses.png",
-)
+PRIOR_FILE, CHECKPOINT_FILE = "prior.safetensors", "checkpoint.safetensors"
+SAMPLES_FILE, LOSSES_FILE = "samples.png", "losses.png"
 _MAX_STEPS = 10_000_000
 _MAX_MODELS = 100_000  # 1.7 GB
 _SHEET = 8  # images in a row of the sample sheet
@@ -107,24 +102,15 @@ def train(
         phases.append(Critique(generator, discriminator, examples, critique, CRITIQUE, seed, where))
     settings = steps | {"examples": examples.identity, "batch": batch, "seed": seed, "start": origin and origin.digest}
 
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            architecture = {"generator": asdict(generator.spec)}
-            training = Training(
-                [generator, discriminator], phases, settings | architecture, folder / CHECKPOINT_FILE, overwrite
-            )
-            training.run(progress)
-            Prior(
-                generator,
-                discriminator if adversarial or critique else None,
-                str(name or examples.name),
-                {"training": [*(origin.notes.get("training", []) if origin else []), settings], "version": __version__},
-            ).save(folder / PRIOR_FILE, half=True, overwrite=overwrite)
-            prior = Prior.load(folder / PRIOR_FILE)
-            _draw(prior, examples, training, folder, where, paired=not adversarial)
-    except Timeout:
-        raise InputError(f"Another process is training in {folder}.") from None
+    with sole_use(folder, "training"):
+        whole = settings | {"generator": asdict(generator.spec)}
+        training = Training([generator, discriminator], phases, whole, folder / CHECKPOINT_FILE, overwrite)
+        training.run(progress)
+        notes = {"training": [*(origin.notes.get("training", []) if origin else []), settings], "version": __version__}
+        made = Prior(generator, discriminator if adversarial or critique else None, str(name or examples.name), notes)
+        made.save(folder / PRIOR_FILE, half=True, overwrite=overwrite)
+        prior = Prior.load(folder / PRIOR_FILE)
+        _draw(prior, examples, training, folder, where, paired=not adversarial)
     return prior
 
 

@@ -1,1 +1,1 @@
-"""OIFITS and image files, saved results and plots."""
+"""OIFITS and image files, saved results, and the OImaging protocol."""

@@ -15,8 +15,8 @@ from ..files import PathLike, atomic
 from ..physics.units import Array
 from .cards import encode_text
 from .fitsfile import open_fits, parsing
-from .grid import PixelGrid, origin
 from .models import intensity, mend_centre, without_star
+from .pixel_grid import PixelGrid, origin
 from .sources import Source, find_files
 
 MAX_BYTES = 4 << 30

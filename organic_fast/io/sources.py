@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..files import PathLike, as_path
+from ..lists import several
 
 Source = PathLike | Iterable[PathLike]
 
@@ -16,10 +17,9 @@ _FITS_NAME = re.compile(r"[^.].*\.(oi)?(fits?|fts)2?(\.gz)?", re.IGNORECASE)
 
 def find_files(source: Source) -> dict[Path, bool]:
     """Each file once, in order, with whether it was named outright and not found by a glob or in a folder."""
-    entries = source if isinstance(source, Iterable) and not isinstance(source, str) else [source]
     first_spelling: dict[Path, Path] = {}
     files: dict[Path, bool] = {}
-    for entry in entries:
+    for entry in several(source):
         if not isinstance(entry, str | os.PathLike) or not os.fspath(entry):
             raise InputError(f"Expected a path, a glob, a folder or a list of them, not {entry!r:.80}.")
         path = as_path(entry)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..lists import several
 from .components import Image
 from .geometry import Geometry
 from .observations import Observations
@@ -35,7 +36,7 @@ _PROBES = 2000  # samples on which values are tried for their effect
 def check_fit(names: Iterable[str] | str | None, scene: Scene, data: Observations) -> tuple[str, ...]:
     """The values to fit, without repeats. A component's name stands for all of its values."""
     chosen: dict[str, None] = {}
-    for name in [names] if isinstance(names, str) else () if names is None else names:
+    for name in () if names is None else several(names):
         matches = [known for known in scene.kinds if name in (known, known.partition(".")[0])]
         if not matches:
             raise InputError(f"Cannot fit {name!r}. The values that can be fitted are {', '.join(scene.kinds)}.")

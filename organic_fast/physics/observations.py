@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..errors import InputError, check_choice
+from ..lists import several
 from . import binning, error_bars, selecting, summary
 from .dates import number_nights
 from .error_bars import ByObservable
@@ -74,9 +75,7 @@ class Observations:
 
     def using(self, use: Use) -> "Observations":
         """The same data, with these observables to fit. None changes nothing."""
-        if use is None:
-            return self
-        return replace(self, use=tuple(use) if isinstance(use, Iterable) and not isinstance(use, str) else (use,))
+        return self if use is None else replace(self, use=several(use))
 
     def select(
         self,
@@ -171,7 +170,7 @@ class Observations:
         return f"<Observations of {self.provenance.target!r}: {counts}>"
 
     def __str__(self) -> str:
-        return summary.overview(self)
+        return summary.aligned(summary.overview_rows(self))
 
 
 def check_data(data: object) -> None:

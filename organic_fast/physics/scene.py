@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..lists import several
 from .components import Background, Component, Image, Point, Shape, UniformDisc
 from .device_sampling import DeviceSampling
 from .parameters import FRACTION, SIZE, Kind
@@ -59,9 +60,8 @@ class Scene:
         if isinstance(checked.wave0, NotGiven):
             in_h = wave is None or ((wave > _H_BAND[0]) & (wave < _H_BAND[1])).any()
             checked.wave0 = float(checked.wave0) if wave is None or in_h else _middle(wave)
-        given = tuple(components) if isinstance(components, Iterable) else (components,)
         seen, named = Counter[str](), []
-        for component in given:
+        for component in several(components):
             if not isinstance(component, Component):
                 raise InputError(f"components must be such as Point or Gaussian, not {component!r:.80}.")
             seen[kind := type(component).__name__.lower()] += 1

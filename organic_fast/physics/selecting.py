@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import InputError, check_number, check_wavelength
+from ..lists import several
 from .dates import to_mjd
 from .measurements import UNKNOWN, Measurements
 from .observables import OBSERVABLES, Observable
@@ -138,8 +139,7 @@ def match_instruments(present: Sequence[str], insname: Names) -> set[str]:
 
 
 def listed_names(option: str, names: object) -> list[str]:
-    given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    if not given:
+    if not (given := several(names)):
         raise InputError(f"{option} is an empty list. Give a name, or leave it out.")
     return [str(name).strip() for name in given]
 

@@ -40,8 +40,12 @@ class BlackBody(Spectrum):
     temperature: float = parameter(TEMPERATURE)
 
     def log_flux(self, p: Values, wave: Tensor) -> Tensor:
-        x = constants.h * constants.c / constants.k / (wave * p["temperature"])
-        return -5 * wave.log() - x - torch.log(-torch.expm1(-x))
+        return log_planck(wave, p["temperature"])
+
+
+def log_planck(wave: Tensor, temperature: Tensor) -> Tensor:
+    x = constants.h * constants.c / constants.k / (wave * temperature)
+    return -5 * wave.log() - x - torch.log(-torch.expm1(-x))
 
 
 @dataclass(frozen=True)

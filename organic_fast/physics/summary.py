@@ -24,10 +24,6 @@ def aligned(rows: Mapping[str, str]) -> str:
     return "\n".join(f"{name + ':':18} {text}" for name, text in rows.items() if text)
 
 
-def overview(data: "Observations") -> str:
-    return aligned(overview_rows(data))
-
-
 def overview_rows(data: "Observations") -> dict[str, str]:
     origin, used = data.provenance, data.used
     wave, mjd = data.column("wave"), data.column("mjd")

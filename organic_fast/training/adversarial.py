@@ -121,12 +121,12 @@ class Adversarial(Phase):
 
     def step(self, number: int) -> Tensor:
         random, turns = self.random(number), self.settings.discriminator_steps
-        caught = [self._discriminator_step(number * turns + turn, random) for turn in range(turns)][-1]
+        judged = [self._discriminator_step(number * turns + turn, random) for turn in range(turns)][-1]
         self.discriminator.requires_grad_(False)
         self.generator.requires_grad_(True).zero_grad()
         loss = self._judge(self.networks.generate(self._latents(random)), 1, random)
         self.optimisers[1].step()
-        return torch.stack([caught, loss])
+        return torch.stack([judged, loss])
 
 
 CRITIQUE = AdversarialSettings(batch=16, rate=1e-3, beta1=0.9)

@@ -40,14 +40,14 @@ class Batches:
     def __init__(self, examples: Examples, batch: int, random: Callable[[int], torch.Generator]) -> None:
         self.examples, self.batch, self.random = examples, batch, random
         self.length = max(1, min(32, 2048 // batch))  # batches in a block
-        self.echoes, self._block = min(3, self.length), -1
+        self.uses, self._block = min(3, self.length), -1
 
     def __getitem__(self, number: int) -> tuple[Tensor | None, Tensor]:
-        block, place = divmod(number, self.length * self.echoes)
+        block, place = divmod(number, self.length * self.uses)
         if block != self._block:
             random, size = self.random(-1 - block), self.length * self.batch
             self._block, (self._latents, self._images) = block, self.examples.draw(size, random)
-            orders = [torch.randperm(size, generator=random, device=random.device) for _ in range(self.echoes)]
+            orders = [torch.randperm(size, generator=random, device=random.device) for _ in range(self.uses)]
             self._order = torch.cat(orders).view(-1, self.batch)
         rows = self._order[place]
         return None if self._latents is None else self._latents[rows], self._images[rows]
@@ -79,8 +79,8 @@ class BroadExamples(Examples):
         self.npix = npix
 
     def draw(self, count: int, random: torch.Generator) -> tuple[None, Tensor]:
-        dice = np.random.default_rng(int(torch.randint(2**62, (), generator=random, device=random.device)))
-        return None, torch.from_numpy(np.stack([draw_broad(self.npix, dice) for _ in range(count)])).to(random.device)
+        source = np.random.default_rng(int(torch.randint(2**62, (), generator=random, device=random.device)))
+        return None, torch.from_numpy(np.stack([draw_broad(self.npix, source) for _ in range(count)])).to(random.device)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from organic_fast.api import oimaging as api
 from organic_fast.api.oimaging import _models
 from organic_fast.cli import main, oimaging
 from organic_fast.io.cards import decode_text
-from organic_fast.io.oimaging import Canvas, read_request, star_cards
+from organic_fast.io.oimaging import StartGrid, read_request, star_cards
 from organic_fast.physics.scene import Scene
 from organic_fast.physics.units import sky_offsets
 from organic_fast.prior import prior as priors
@@ -206,7 +206,7 @@ def test_stars_that_are_not_declared_are_in_the_image(tmp_path):
 
 def test_a_positive_cdelt1_is_read_as_bsmem_wrote_it(shared):
     request = read_request(shared / "oifits" / SAMPLES[1])
-    canvas, theirs = Canvas.of(request.hdus[0], anchored=False), request.hdus[0].data.astype(float)
+    canvas, theirs = StartGrid.of(request.hdus[0], anchored=False), request.hdus[0].data.astype(float)
     right, mirrored = (
         _models(request.data, canvas, im, Scene.of(None), False)[1] for im in (canvas.as_stored(theirs), theirs)
     )
@@ -238,7 +238,7 @@ def test_stars_and_any_grid(wcs, ask, tmp_path):
 def test_regridding_conserves_flux_and_centres_a_free_image(ps, ask):
     image = np.zeros((32, 32))
     image[20:24, 3:7] = np.random.default_rng(0).uniform(0.5, 1, (4, 4))
-    moved = Canvas.of(read_request(ask()).start, anchored=False).regrid(image, ps, anchored=False)
+    moved = StartGrid.of(read_request(ask()).start, anchored=False).regrid(image, ps, anchored=False)
     assert moved.sum() == pytest.approx(image.sum(), rel=1e-12)
     centre = [(moved * index).sum() / moved.sum() for index in np.indices(moved.shape)]
     np.testing.assert_allclose(centre, (9.5, 11.5), atol=0.75)
@@ -339,7 +339,7 @@ def test_smearing_is_about_the_star_wherever_it_stands(tmp_path):
     data = of.simulate(image, 0.5, star, stations="large", channels=[1.6e-6, 1.75e-6], noise=False)
     header = fits.Header({"CDELT1": -0.5 / 3.6e6, "CDELT2": 0.5 / 3.6e6, "CRPIX1": 6, "CRPIX2": 4})
     cut = fits.ImageHDU(image[17:, 14:], header)
-    assert _models(data, Canvas.of(cut, anchored=True), cut.data, Scene.of(star), True)[1] < 1e-4
+    assert _models(data, StartGrid.of(cut, anchored=True), cut.data, Scene.of(star), True)[1] < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Error maps from reconstructions of resampled data."""
+"""Errors from many draws: from the posterior, or of resampled data."""

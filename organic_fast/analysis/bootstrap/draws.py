@@ -50,8 +50,8 @@ def parents(result: Reconstruction, numbers: Indices, chained: bool) -> tuple[Cu
 
 @dataclass(frozen=True, eq=False)
 class DrawMaker:
-    """All that draws need. Each begins where its restart did, and takes all the steps again: starting from the
-    finished image would give errors half as large as they should be."""
+    """Draws for the recipes that tune the generator. Each begins where its restart did, and takes all the steps again:
+    starting from the finished image would give errors half as large as they should be."""
 
     settings: Settings  # with the device as the user gave it, so that each worker of a cluster chooses its own
     plan: Plan

@@ -7,14 +7,12 @@ draws/              the draws, a file for each batch
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save
 
@@ -56,17 +54,6 @@ class StoredPlan:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its holder ends, however it ends."""
-        (self.folder / "draws").mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / ".lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(f"Another process is running a bootstrap in {self.folder}.") from None
-        with lock:
-            yield
 
     def write_plan(self, stored: StoredPlan) -> None:
         header = {"version": FORMAT_VERSION, "identity": stored.identity, "defaults": stored.defaults, "ps": stored.ps}

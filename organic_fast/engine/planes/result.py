@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import constants, ndimage
 
 from ...errors import InputError, check_integer, check_wavelength
 from ...physics.beam import FWHM_PER_SIGMA
 from ...physics.planes import Axes, check_place, interpolation
+from ...physics.spectra import log_planck
 from ...physics.units import Array
 from .layers import Stack
 from .variation import NARROW
@@ -117,9 +119,9 @@ class Planes:
 
     def temperature(self, blue: float | None = None, red: float | None = None, mjd: Date = None) -> Array:
         """(n, n) in kelvin, of the black body that has that `colour`. It is NaN where none has."""
-        ends = np.array(self._ends(blue, red))[:, None]
-        x = constants.h * constants.c / constants.k / (ends * _TEMPERATURES)
-        indices = np.diff(-5 * np.log(ends) - x - np.log(-np.expm1(-x)), axis=0)[0] / math.log(ends[1, 0] / ends[0, 0])
+        blue, red = self._ends(blue, red)
+        low, high = log_planck(torch.from_numpy(np.array([[blue], [red]])), torch.from_numpy(_TEMPERATURES)).numpy()
+        indices = (high - low) / math.log(red / blue)
         return np.interp(-self.colour(blue, red, mjd), -indices, _TEMPERATURES, np.nan, np.nan)
 
     def line(self, number: int = 0, rest: float | None = None, mjd: Date = None) -> LineMaps:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.cluster import hierarchy
 
 from ...errors import InputError, check_choice, check_positive
+from ...lists import several
 from ...physics.lines import excess, find_lines, merged
 from ...physics.measurements import ABSOLUTE, MAX_ORDER
 from ...physics.observations import Observations
@@ -54,7 +55,7 @@ def check_variation(
     has_star: bool = False,
 ) -> tuple[Observations, Variation | None]:
     """The data to fit, and the planes."""
-    given = () if vary is None else tuple(vary) if isinstance(vary, Iterable) and not isinstance(vary, str) else (vary,)
+    given = () if vary is None else several(vary)
     for name in given:
         check_choice("vary", name, (WAVELENGTH, TIME, "both"))
     along = tuple(name for name in (WAVELENGTH, TIME) if name in given or "both" in given)

@@ -19,8 +19,8 @@ Channels = tuple[int, ...]  # each numbered in order of wavelength
 
 
 @dataclass(frozen=True, eq=False)
-class OutputTable:
-    """One table to be written."""
+class Layout:
+    """Which point goes in each cell of one table to be written."""
 
     instrument: int
     channels: tuple[tuple[float, float], ...]  # wavelength and width, in metres
@@ -28,7 +28,7 @@ class OutputTable:
 
     @property
     def spectrum(self) -> tuple[int, tuple[tuple[float, float], ...]]:
-        """Equal for sheets that can share an OI_WAVELENGTH table."""
+        """Equal for layouts that can share an OI_WAVELENGTH table."""
         return self.instrument, self.channels
 
     @property
@@ -39,6 +39,8 @@ class OutputTable:
 
 @dataclass
 class _Draft:
+    """The rows that have been gathered for one table so far."""
+
     channels: Channels
     runs: list[tuple[Channels, list[int]]] = field(default_factory=list)  # rows that have the same wavelengths
     rows: int = 0
@@ -79,7 +81,7 @@ def paired(one: Measurements, other: Measurements) -> tuple[Measurements, list[I
     return cells[kept], [*place[:, kept]]
 
 
-def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[OutputTable]:
+def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[Layout]:
     """A row for each block, in tables whose points have equal `traits` and one instrument.
 
     Without `keep_order`, rows are regrouped if they would need many tables as they come.
@@ -99,36 +101,36 @@ def arrange(points: Measurements, traits: Indices, keep_order: bool) -> list[Out
     if len(drafts) > MAX_TABLES:
         raise InputError(f"The data's wavelengths need {len(drafts):,} tables, past the limit of {MAX_TABLES:,}.")
 
-    def sheet(draft: _Draft) -> OutputTable:
+    def finished(draft: _Draft) -> Layout:
         point, done = np.full((draft.rows, len(draft.channels)), -1), 0
         for row, numbers in draft.runs:
             cells = order[starts[numbers, None] + np.arange(len(row))]
             point[done : done + len(numbers), _places(row, draft.channels)] = cells
             done += len(numbers)
         own = example[list(draft.channels)]
-        return OutputTable(
+        return Layout(
             int(points.instrument[own[0]]), tuple(zip(wave[own].tolist(), band[own].tolist(), strict=True)), point
         )
 
-    return [sheet(draft) for draft in drafts]
+    return [finished(draft) for draft in drafts]
 
 
-def share_channels(sheets: Sequence[OutputTable]) -> list[OutputTable]:
-    """Widen each sheet to another's channels where those hold its own, so that an instrument keeps one INSNAME."""
-    widest = sorted(dict.fromkeys(sheet.spectrum for sheet in sheets), key=lambda spectrum: -len(spectrum[1]))
+def share_channels(layouts: Sequence[Layout]) -> list[Layout]:
+    """Widen each layout to another's channels where those hold its own, so that an instrument keeps one INSNAME."""
+    widest = sorted(dict.fromkeys(layout.spectrum for layout in layouts), key=lambda spectrum: -len(spectrum[1]))
 
-    def widened(sheet: OutputTable) -> OutputTable:
-        width = len(sheet.channels)
+    def widened(layout: Layout) -> Layout:
+        width = len(layout.channels)
         for instrument, channels in widest[:_MANY_TABLES]:
-            if instrument == sheet.instrument and width < len(channels) <= _MAX_CELLS_PER_POINT * width:
-                places = _places(sheet.channels, channels)
+            if instrument == layout.instrument and width < len(channels) <= _MAX_CELLS_PER_POINT * width:
+                places = _places(layout.channels, channels)
                 if len(places) == width:
-                    point = np.full((len(sheet.point), len(channels)), -1)
-                    point[:, places] = sheet.point
-                    return OutputTable(instrument, channels, point)
-        return sheet
+                    point = np.full((len(layout.point), len(channels)), -1)
+                    point[:, places] = layout.point
+                    return Layout(instrument, channels, point)
+        return layout
 
-    return list(map(widened, sheets))
+    return list(map(widened, layouts))
 
 
 def _numbered(*columns: np.ndarray) -> Indices:

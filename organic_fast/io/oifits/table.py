@@ -35,16 +35,6 @@ class Table:
     refusal: str = ""  # the reason why none of the points can be used
     notes: tuple[str, ...] = ()
 
-    @property
-    def wave(self) -> Array:
-        """(rows, channels) metres."""
-        return np.broadcast_to(self.channels, self.value.shape)
-
-    @property
-    def uv(self) -> Array:
-        """(rows, channels, 2) or (rows, channels, 2, 2) baseline / wavelength; NaN where either is missing."""
-        return self.baselines[:, None] / self.channels.reshape(-1, *(1 for _ in self.observable.physics.uv_shape))
-
     @cached_property
     def faults(self) -> dict[str, Mask]:
         """(rows, channels) for each reason to drop a point."""

@@ -22,7 +22,7 @@ from ...version import __version__
 from ..cards import encode_text
 from ..fitsfile import binary_table
 from .correlations import MatrixWriter
-from .layout import OutputTable, arrange, paired, share_channels
+from .layout import Layout, arrange, paired, share_channels
 from .standard import (
     COMMON,
     CORRINDX,
@@ -87,19 +87,19 @@ def _hdus(data: Observations) -> fits.HDUList:
     laid_out = []
     for extname in dict.fromkeys(kind.extname for kind in KINDS if kind.name in data.held):
         extension = _extension(data, [kind for kind in KINDS if kind.extname == extname], array_of)
-        sheets = arrange(extension.cells, _table_traits(extension), keep_order=bool(origin.files))
-        laid_out += [(extension, sheet) for sheet in sheets]
-    sheets = share_channels([sheet for _, sheet in laid_out])
-    insnames = _insnames(origin, sheets)
+        layouts = arrange(extension.cells, _table_traits(extension), keep_order=bool(origin.files))
+        laid_out += [(extension, layout) for layout in layouts]
+    layouts = share_channels([layout for _, layout in laid_out])
+    insnames = _insnames(origin, layouts)
 
     tables, placeholders, versions = [], to_mjd(NO_DATE), Counter[str]()
     pairs = MatrixWriter()
-    for (extension, _), sheet in zip(laid_out, sheets, strict=True):
-        arrname = arrnames[extension.array[sheet.first[0]]]
+    for (extension, _), layout in zip(laid_out, layouts, strict=True):
+        arrname = arrnames[extension.array[layout.first[0]]]
         if arrname == NO_NAME:
             arrays[NO_NAME] = dict(enumerate(_NO_STATIONS, 1))
-        tables.append(_data(extension, sheet, insnames[sheet.spectrum], arrname, placeholders, pairs))
-        placeholders += _DAYS_APART * len(sheet.point)
+        tables.append(_data(extension, layout, insnames[layout.spectrum], arrname, placeholders, pairs))
+        placeholders += _DAYS_APART * len(layout.point)
     hdus = [_target(origin), *map(_array, arrays, arrays.values())]
     hdus += [_wavelength(channels, insname) for (_, channels), insname in insnames.items()]
     hdus += [_correlations(pairs), *tables] if pairs.parts else tables
@@ -123,18 +123,18 @@ def _table_traits(extension: _Extension) -> Indices:
     traits = 2 * extension.array + np.isfinite(cells.mjd)
     _, block = np.unique(cells.block, return_inverse=True)
     for points, place in extension.points.values():
-        nature = np.append(2 * (points.order.astype(np.int64) - ABSOLUTE) + points.correlated, -1)[place]
+        meaning = np.append(2 * (points.order.astype(np.int64) - ABSOLUTE) + points.correlated, -1)[place]
         of_block = np.full(block.max() + 1, -1)
-        np.maximum.at(of_block, block, nature)
+        np.maximum.at(of_block, block, meaning)
         traits = 8 * traits + np.where(
-            nature < 0, np.where(of_block < 0, max(nature.max(), 0), of_block)[block], nature
+            meaning < 0, np.where(of_block < 0, max(meaning.max(), 0), of_block)[block], meaning
         )
     return traits
 
 
-def _insnames(origin: Provenance, sheets: Iterable[OutputTable]) -> dict[Any, str]:
+def _insnames(origin: Provenance, layouts: Iterable[Layout]) -> dict[Any, str]:
     """An instrument with several lists of channels has them numbered."""
-    spectra = dict.fromkeys(sheet.spectrum for sheet in sheets)
+    spectra = dict.fromkeys(layout.spectrum for layout in layouts)
     unknown = origin.instruments[0] if len(origin.instruments) == 1 else "MULTI" if origin.instruments else NO_NAME
     bases = [origin.instruments[n] if 0 <= n < len(origin.instruments) else unknown for n, _ in spectra]
     lists, taken = Counter(bases), set(bases)
@@ -241,10 +241,10 @@ def _correlations(pairs: MatrixWriter) -> fits.BinTableHDU:
 
 
 def _data(
-    extension: _Extension, sheet: OutputTable, insname: str, arrname: str, placeholder: float, pairs: MatrixWriter
+    extension: _Extension, layout: Layout, insname: str, arrname: str, placeholder: float, pairs: MatrixWriter
 ) -> fits.BinTableHDU:
     """`placeholder` is the date for the first row if it has none."""
-    (rows, width), first, kind = sheet.point.shape, extension.cells[sheet.first], next(iter(extension.points))
+    (rows, width), first, kind = layout.point.shape, extension.cells[layout.first], next(iter(extension.points))
     dated, telescopes = bool(np.isfinite(first.mjd[0])), kind.physics.telescopes
     date = calendar_date(first.mjd.min()) if dated else NO_DATE
     cards: dict[str, Any] = {"DATE-OBS": date, "ARRNAME": arrname, "INSNAME": insname, DATED_KEY: dated}
@@ -255,7 +255,7 @@ def _data(
         "INT_TIME": ("D", "s", 0.0),
     }
     for own, (points, place) in sorted(extension.points.items(), key=lambda item: item[0].physics.is_phase):
-        point = np.append(place, -1)[sheet.point]
+        point = np.append(place, -1)[layout.point]
         held = points[point[point >= 0]]
         for name, values in ((own.value, held.value), (own.error, held.error)):
             cells = np.full(point.shape, np.nan)
@@ -266,23 +266,23 @@ def _data(
             columns[COMMON + own.value] = f"{width}D", "", common
             if (starts := pairs.add(common)) is not None:
                 columns[CORRINDX + own.value], cards["CORRNAME"] = ("J", "", starts), pairs.NAME
-        cards |= _nature(own, int(held.order[0]), bool(held.correlated[0])) if len(held) else {}
+        cards |= _kind_cards(own, int(held.order[0]), bool(held.correlated[0])) if len(held) else {}
     columns |= {name: ("D", "m", metres) for name, metres in zip(kind.coordinates, first.baselines.T, strict=False)}
     numbers = np.tile(np.arange(telescopes), (rows, 1)) if arrname == NO_NAME else first.stations[:, :telescopes]
     if cards.get("CALSTAT") == "C":  # a calibrated spectrum belongs to no telescope
         del cards["ARRNAME"]
     else:
         columns["STA_INDEX"] = f"{telescopes}I", "", numbers + 1
-    columns["FLAG"] = f"{width}L", "", sheet.point < 0
+    columns["FLAG"] = f"{width}L", "", layout.point < 0
     return _table(kind.extname, rows, columns, cards)
 
 
-def _nature(kind: TableKind, order: int, correlated: bool) -> dict[str, Any]:
+def _kind_cards(kind: TableKind, order: int, correlated: bool) -> dict[str, Any]:
     """The cards from which the reader gets `order` and `correlated` back."""
     if kind is FLUX:
         return {"CALSTAT": "C" if order <= 0 else "U", FLUX_ORDER_KEY: max(order, 0)}
     if kind not in (VISAMP, VISPHI):
         return {}
     prefix = kind.value.removeprefix("VIS")
-    nature = "correlated flux" if correlated else "absolute" if order == ABSOLUTE else "differential"
-    return {f"{prefix}TYP": nature} | ({} if order == ABSOLUTE else {f"{prefix}ORDER": order})
+    meaning = "correlated flux" if correlated else "absolute" if order == ABSOLUTE else "differential"
+    return {f"{prefix}TYP": meaning} | ({} if order == ABSOLUTE else {f"{prefix}ORDER": order})

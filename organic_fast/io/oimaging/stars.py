@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import LONGEST_WAVE, InputError
+from ...lists import several
 from ...physics.catalogue import describe
 from ...physics.components import Background, Component, Image, Point, UniformDisc
 from ...physics.parameters import INDEX, SIZE, TEMPERATURE
@@ -33,12 +34,12 @@ class Stars:
 
     def beside(self, given: Iterable[Component] | Component) -> tuple[Component, ...]:
         """With the caller's own components, among which an `Image` takes the place of SPEC0."""
-        others = tuple(given) if isinstance(given, Iterable) else (given,)
+        others = several(given)
         replaced = any(isinstance(component, Image) for component in others)
         return (*(own for own in self.components if not (replaced and isinstance(own, Image))), *others)
 
     def renamed(self, fit: Iterable[str] | str | None) -> list[str]:
-        return [dict(self.aliases).get(name, name) for name in ([fit] if isinstance(fit, str) else fit or ())]
+        return [dict(self.aliases).get(name, name) for name in several(fit or ())]
 
 
 def read_stars(parameters: Parameters) -> Stars:

@@ -14,9 +14,9 @@ from ...physics.units import Array
 from ..cards import encode_text
 from ..fitsfile import parsing
 from ..oifits.standard import CP, T3AMP, V2, VISAMP, VISPHI
-from .canvas import WCS_KEY, Canvas
 from .parameters import INPUT, OUTPUT
 from .request import Request
+from .start_grid import WCS_KEY, StartGrid
 
 _COLUMNS = {
     V2: "NS_MODEL_VIS2",
@@ -32,7 +32,7 @@ _OF_THE_PIXELS = {"HDUNAME", "EXTNAME", "EXTVER", "BUNIT", "BLANK", "DATAMIN", "
 
 def write_answer(
     request: Request,
-    canvas: Canvas,
+    grid: StartGrid,
     image: Array,
     models: Mapping[str, Array],
     scores: Mapping[str, Any],
@@ -40,7 +40,7 @@ def write_answer(
     path: Path,
     overwrite: bool,
 ) -> None:
-    """`image` is in FITS orientation on `canvas`. `models` holds each observable at the points fitted.
+    """`image` is in FITS orientation on `grid`. `models` holds each observable at the points fitted.
 
     Where triple amplitudes were not fitted, it has them at the points of the closure phases.
     """
@@ -52,8 +52,8 @@ def write_answer(
             outcome.header.add_comment(line)  # where a quote, unlike in a value, is harmless
     with parsing("The input file"):
         kept = [card for card in request.hdus[0].header.copy(strip=True).cards if _outlasts_image(card.keyword)]
-        primary = fits.PrimaryHDU(canvas.as_stored(image), fits.Header(kept))
-        _fill(primary.header, {**canvas.cards, "HDUNAME": name}, request.start.header)
+        primary = fits.PrimaryHDU(grid.as_stored(image), fits.Header(kept))
+        _fill(primary.header, {**grid.cards, "HDUNAME": name}, request.start.header)
         start = fits.ImageHDU(request.start.data, _unsummed(request.start.header))
         start.header.setdefault("EXTNAME", "INIT_IMG")
         _fill(settings.header, request.parameters.used, request.hdus[INPUT].header)

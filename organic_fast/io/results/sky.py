@@ -8,8 +8,8 @@ from ...physics.beam import Beam
 from ...physics.dates import calendar_time
 from ...physics.observations import Observations
 from ...physics.summary import band_names
-from ..grid import origin
 from ..images import Cards
+from ..pixel_grid import origin
 
 _MAS_PER_DEGREE = 3.6e6
 PER_PIXEL = {"BUNIT": ("pixel-1", "share of the flux of the image")}

@@ -12,7 +12,7 @@ from ..physics.frame import Picture
 from ..physics.pixels import MAX_NPIX
 
 
-def with_pictures(options: Mapping[str, Any]) -> dict[str, Any]:
+def with_given_images(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with each of those two as pixels and their size."""
     given = {name: options[name] for name in ("start", "support") if options.get(name) is not None}
     return {**options, **{name: _picture(name, value, options.get("ps")) for name, value in given.items()}}

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...physics.frame import Picture
 from ...physics.pixels import MAX_NPIX, overlaps
 from ...physics.units import Array
-from ..grid import PixelGrid, origin
+from ..pixel_grid import PixelGrid, origin
 
 WCS_KEY = re.compile(r"C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA)\d|(CD|PC)\d_\d|WCSAXES")
 _WIDEST = MAX_NPIX // 2  # padding about a star near its edge doubles the image
@@ -19,7 +19,7 @@ _TAIL = 0.05  # of the flux, on each side, that does not count toward a source's
 
 
 @dataclass(frozen=True, eq=False)
-class Canvas:
+class StartGrid:
     """All but `cards` is in FITS orientation; `as_stored` turns an image the way the file has it."""
 
     shape: tuple[int, int]
@@ -29,7 +29,7 @@ class Canvas:
     cards: dict[str, Any]  # the world coordinates
 
     @classmethod
-    def of(cls, hdu: fits.ImageHDU, anchored: bool) -> "Canvas":
+    def of(cls, hdu: fits.ImageHDU, anchored: bool) -> "StartGrid":
         """`anchored` says that stars tie the image to the reference pixel."""
         shape = hdu.shape[-2:]
         if len(shape) < 2 or hdu.data.size != shape[0] * shape[1] or not 2 <= min(shape) <= max(shape) <= _WIDEST:
@@ -80,13 +80,13 @@ class Canvas:
         return Picture(self.squared(self.as_stored(pixels))[0], self.ps) if np.ptp(pixels) else None
 
     def regrid(self, image: Array, ps: float, anchored: bool) -> Array:
-        """Share each pixel's flux among the canvas pixels that it overlaps. What falls outside is lost.
+        """Share each pixel's flux among the pixels of this grid that it overlaps. What falls outside is lost.
 
         An image that no star anchors goes to the middle, by a shift that lines up the two grids' pixels.
         """
         shares, scale = [], ps / self.ps
         for axis, size in enumerate(self.shape):
-            edges = (np.arange(len(image) + 1) - 0.5 - origin(*image.shape)[axis]) * scale  # in canvas pixels
+            edges = (np.arange(len(image) + 1) - 0.5 - origin(*image.shape)[axis]) * scale  # in this grid's pixels
             if anchored:
                 edges += self.centre[axis]
             else:
