@@ -79,8 +79,9 @@ class BroadExamples(Examples):
         self.npix = npix
 
     def draw(self, count: int, random: torch.Generator) -> tuple[None, Tensor]:
-        source = np.random.default_rng(int(torch.randint(2**62, (), generator=random, device=random.device)))
-        return None, torch.from_numpy(np.stack([draw_broad(self.npix, source) for _ in range(count)])).to(random.device)
+        numbers = np.random.default_rng(int(torch.randint(2**62, (), generator=random, device=random.device)))
+        images = np.stack([draw_broad(self.npix, numbers) for _ in range(count)])
+        return None, torch.from_numpy(images).to(random.device)
 
 
 @dataclass(frozen=True)
