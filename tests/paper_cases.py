@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.special import ive
 
 import organic_fast as of
+from organic_fast.analysis.bootstrap.draws import Draws
 from organic_fast.engine.result import Mode
 from organic_fast.physics.units import sky_offsets
 
@@ -38,6 +39,13 @@ def star_image(diameter=9.0, darkening=0.5, npix=64, ps=0.25, **plane):
     fine = ndimage.uniform_filter(np.where(mu > 0, 1 - darkening * (1 - mu), 0), 5)
     image = fine[2 : 5 * npix : 5, 6::5]
     return image / image.sum()
+
+
+def drawn(result, images):
+    """Errors whose draws, of the posterior and of the noise, are these images."""
+    count, cube = len(images), np.array(images, np.float32)
+    columns = np.arange(1, count + 1), cube, np.ones(count), np.tile(result.fit.scene.vector().numpy(), (count, 1))
+    return of.Errors(result, *columns, count, "noise", False, Draws(*columns))
 
 
 def with_rival(result):

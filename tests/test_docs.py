@@ -103,7 +103,8 @@ def write_files():
 @pytest.mark.skipif(not kernels.available(), reason="whole reconstructions need the C++ kernels")
 @each([page for page in PAGES if BLOCK.search(page.read_text())])
 def test_examples_run(page, workplace):
-    code, names = "\n".join(BLOCK.findall(page.read_text())), {}
+    text = page.read_text().partition("## Four kinds of source")[0]  # tests/paper/test_tutorial.py runs those
+    code, names = "\n".join(BLOCK.findall(text)), {}
     for pattern, shorter in SHORTER.items():
         code = re.sub(pattern, shorter, code)
     exec(code, names)

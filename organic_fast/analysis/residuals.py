@@ -53,7 +53,7 @@ def of_all_data(result: Reconstruction) -> Residuals:
 def as_fitted(result: Reconstruction) -> Residuals | None:
     """Of the points that the default recipe fitted, which for large data are binned.
 
-    It is None for the other recipes, and for planes of binned data.
+    It is None where those are not known, as with the other recipes.
     """
     if result not in _KNOWN:
         _KNOWN[result] = _as_fitted(result)
@@ -69,13 +69,16 @@ def _as_fitted(result: Reconstruction) -> Residuals | None:
     if result.ensemble is None:
         return None
     data, model, bars = result.data, result.fit.model, result.ensemble.bars
-    if len(bars.own) != len(data) and not result.planes:
+    if len(bars.own) != len(data):
         noise = "auto" if result.noise.levels else "quoted"
         settings = check_settings(
             data, None, prior="none", smearing=result.settings.smearing, noise=noise, device="cpu"
         )
         modelled = {name: replace(data.used[name], value=values) for name, values in data.split(model).items()}
-        data, model = reduced(settings), reduced(replace(settings, data=replace(data, **modelled))).column("value")
+        wave, lines = np.unique(data.sampling.wave), result.planes.lines if result.planes else ()
+        kept = sorted(each for line in lines for each in wave[(line[0] < wave) & (wave < line[-1])])
+        data, of_model = (reduced(replace(settings, data=each), kept) for each in (data, replace(data, **modelled)))
+        model = of_model.column("value")
     return _residuals(result, data, model, bars) if len(bars.own) == len(data) else None
 
 

@@ -160,7 +160,7 @@ def load_bootstrap(folder: PathLike) -> Errors:
     store = Store(as_path(folder))
     if (stored := store.read_plan()) is None:
         raise InputError(f"{folder} holds no bootstrap: there is no {PLAN_FILE}.")
-    last = max((int(draws.number.max()) for draws in store.read_draws()), default=0)
+    last = max((int(draws.number.max(initial=0)) for draws in store.read_draws()), default=0)
     result = Result.of(store.read_result(stored))
     return _errors(result, Collected(result, last, store.read_draws()), stored.identity)
 

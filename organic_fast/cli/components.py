@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _EXAMPLE = "point:flux=0.05,east=3,north=-2,temperature=3000"
 _NEXT_VALUE = re.compile(r",\s*(?=\w+\s*=)")  # any other comma is part of a file's name
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A).*")  # but not a spreadsheet's failed cell, such as #DIV/0!
+_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
 def add_components(group: _ActionsContainer) -> None:
@@ -83,16 +85,26 @@ def _made(kind: Any, values: dict[str, Any]) -> Any:
 
 
 def _tabulated(path: str) -> "Spectrum":
-    """Two columns, parted by blanks, commas or semicolons, which may have a line of titles."""
-    import numpy as np
-
+    """Two columns, parted by blanks, commas or semicolons, below any titles. With semicolons, a comma is a decimal."""
     from ..physics.spectra import Tabulated
 
-    lines = as_path(path).read_text("utf-8-sig", errors="replace").splitlines()
-    rows = [cells for line in lines if (cells := re.findall(r"[^\s,;]+", line.partition("#")[0]))]
-    has_titles = bool(rows) and not re.match(r"[-+.\d]", rows[0][0])
-    try:
-        wave, flux = np.array(rows[has_titles:], dtype=np.float64).T
-    except ValueError:
-        raise InputError(f"{path} must hold two columns of numbers: wavelength in metres, and flux.") from None
-    return Tabulated(wave, flux)
+    rows, wanted = (
+        list[tuple[float, float]](),
+        f"{path} must hold two columns of numbers: wavelength in metres, and flux.",
+    )
+    titled = False
+    for number, line in enumerate(as_path(path).read_text("utf-8-sig", errors="replace").splitlines(), 1):
+        text = _COMMENT.sub("", line)
+        cells = re.findall(r'[^\s,;"]+', text.replace(",", ".") if ";" in text else text)
+        # The first line of titles may hold numbers, as a star's name does. In a later one they are taken for data.
+        if not cells or not (rows or any(map(_NUMBER.match, cells if titled else cells[:1]))):
+            titled |= bool(cells)
+            continue
+        try:
+            wave, flux = map(float, cells)
+        except ValueError:
+            raise InputError(f"{wanted} Line {number} is {line!r:.60}.") from None
+        rows.append((wave, flux))
+    if not rows:
+        raise InputError(wanted)
+    return Tabulated(*zip(*rows, strict=True))

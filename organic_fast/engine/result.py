@@ -118,6 +118,10 @@ class Choice:
     value: float | str
     reason: str
 
+    @property
+    def value_text(self) -> str:
+        return self.value if isinstance(self.value, str) else f"{self.value:.5g}"
+
 
 @dataclass(frozen=True, eq=False)
 class Mode:
@@ -227,7 +231,7 @@ class Reconstruction:
             "Backend": f"{settings.backend}, {settings.precision}. {settings.backend_reason}",
         }
         lines = [f"{name + ':':16}{text}" for name, text in rows.items() if text]
-        chosen = (f"{name}: {choice.reason}" for name, choice in self.choices.items() if choice.reason != GIVEN)
+        chosen = (f"{name} = {x.value_text}: {x.reason}" for name, x in self.choices.items() if x.reason != GIVEN)
         for label, texts in (("Chose", chosen), ("Errors", self.noise.lines()), ("Note", self.notes)):
             lines += [f"{label + ':':16}{text}" for text in texts]
         return "\n".join(lines)

@@ -38,3 +38,9 @@ def test_they_extend_with_draws_like_their_own(name, tmp_path):
     errors = of.bootstrap(earlier.result.data, nboot=4, out=tmp_path, plots=False, **CALLS[name])
     assert np.array_equal(errors.cube[:3], earlier.cube)
     assert errors.fdata[3] == pytest.approx(earlier.fdata.mean(), rel=0.5)
+
+
+def test_a_run_killed_after_its_draws_of_the_noise_says_that_it_has_too_few(tmp_path):
+    shutil.copytree(FOLDERS / "planes", tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("0*", "-000005*"))
+    with pytest.raises(of.InputError, match="at least 2 finite draws"):
+        of.load_bootstrap(tmp_path)

@@ -21,7 +21,14 @@ def test_a_word_is_a_component(word, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["1e-6 2\n\n2e-6\t1\n", "# a model\n1e-6 2 # blue\n2e-6 1", "\ufeffwave,flux\r\n2e-6,1\r\n1e-6,2\r\n"]
+    "text",
+    [
+        "1e-6 2\n\n2e-6\t1\n",
+        "# a model\n1e-6 2 # blue\n2e-6 1",
+        "\ufeffwave,flux\r\n2e-6,1\r\n1e-6,2\r\n",
+        'SED of HD 1,\n"wave","flux"\nm,-\n"1e-6","2"\n"2e-6","1"',
+        "sep=;\nwave;flux\n0,000001;2,0\n2,0E-06;1",
+    ],
 )
 def test_a_spectrum_comes_from_a_file_as_users_save_it(text, tmp_path):
     (tmp_path / "K5, giant.csv").write_bytes(text.encode())
@@ -41,13 +48,19 @@ def test_a_spectrum_comes_from_a_file_as_users_save_it(text, tmp_path):
         ("point:flux=0,1", "flux must be given a number"),
         ("point:flux=5", "flux must be between 0 and 1"),
         ("point:flux=0.1,spectrum=microns", "Wavelengths are in metres"),
-        ("point:flux=0.1,spectrum=ragged", "two columns"),
+        ("point:flux=0.1,spectrum=ragged", "two columns.* Line 2 is '2e-6'"),
+        ("point:flux=0.1,spectrum=failed", "Line 2 is '#DIV/0!,3'"),
         ("point:flux=0.1,spectrum=empty", "two columns"),
     ],
 )
 def test_a_bad_word_is_named(word, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, text in (("microns", "1 2\n2 1"), ("ragged", "1e-6 2\n2e-6"), ("empty", "")):
+    for name, text in (
+        ("microns", "1 2\n2 1"),
+        ("ragged", "1e-6 2\n2e-6"),
+        ("empty", ""),
+        ("failed", "wave,flux\n#DIV/0!,3\n1e-6,2\n2e-6,1"),
+    ):
         (tmp_path / name).write_text(text)
     with pytest.raises(of.InputError, match=f"--component {word}: .*{cause}"):
         read_components([word])

@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from paper_cases import COMPANION, RING, in_plane, ring_image, star_image
+from paper_cases import COMPANION, RING, drawn, in_plane, ring_image, star_image
 from result_cases import make_result
 
 import organic_fast as of
-from organic_fast.analysis.bootstrap.draws import Draws
 from organic_fast.analysis.measuring import correction
 from organic_fast.engine.result import KEPT
 from organic_fast.physics.beam import Beam
@@ -20,13 +19,6 @@ STAR, NO_STAR = of.SPARCO(fstar=0.5), of.SPARCO(fstar=0)
 
 def shown(image, ps=0.4, star=STAR, **options):
     return replace(make_result(DATA, image, ps, star, (KEPT,), **options), image=image)
-
-
-def drawn(result, images):
-    """Errors whose draws, of the posterior and of the noise, are these images."""
-    count, cube = len(images), np.array(images, np.float32)
-    columns = np.arange(1, count + 1), cube, np.ones(count), np.tile(result.fit.scene.vector().numpy(), (count, 1))
-    return of.Errors(result, *columns, count, "noise", False, Draws(*columns))
 
 
 def gaussian(east, north, fwhm, npix=64, ps=0.4):
