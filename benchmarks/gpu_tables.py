@@ -225,13 +225,24 @@ def pytorch_alone(scale: Scale, compiled: bool = False) -> Iterator[Row]:
         yield {"job": "restart by restart", "seconds": scale.timed(loop) / steps * recipe.steps * recipe.nrestart}
 
 
+def _all_draws(maker: DrawMaker, numbers: range) -> None:
+    list(draw_here(maker, numbers))
+
+
 def draws(scale: Scale) -> Iterator[Row]:
     """A bootstrap's draws, without its files."""
-    task, count = scale.task(recipe="fast"), scale.count(1000)
-    planned = plan(task)
-    maker = DrawMaker(task.settings, planned, execute(task, planned), "blocks")
-    seconds = scale.timed(lambda: list(draw_here(maker, range(1, count + 1))), rounds=1)
-    yield {"job": f"{count} draws of {planned.steps} steps", "seconds": seconds}
+    for recipe, fit, count in (("fast", (), 1000), ("fast", ("fstar", "xstar"), 1000), ("upstream", (), 32)):
+        task = scale.task(recipe=recipe, fit=fit)
+        planned, numbers = plan(task), range(1, scale.count(count) + 1)
+        maker = DrawMaker(task.settings, planned, execute(task, planned), "blocks")
+        seconds = scale.timed(partial(_all_draws, maker, numbers), rounds=1)
+        yield {
+            "recipe": recipe,
+            "fit": ", ".join(fit),
+            "draws": len(numbers),
+            "steps": planned.steps,
+            "seconds": seconds,
+        }
 
 
 def likelihood(scale: Scale) -> Iterator[Row]:
@@ -277,7 +288,7 @@ TABLES: dict[str, tuple[Table, float]] = {
     "default": (default_image, 150),
     "paper": (paper_job, 120),
     "kernels": (kernels, 60),
-    "draws": (draws, 60),
+    "draws": (draws, 90),
     "checks": (checks, 150),
     "likelihood": (likelihood, 60),
     "pytorch": (pytorch_alone, 60),
