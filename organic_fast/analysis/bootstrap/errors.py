@@ -26,6 +26,7 @@ from .spread import Deviations, Measure, chunks, hidden_flux, of_pixels, of_post
 
 _FEWEST_RESTARTS = 5
 _FOR_A_LEVEL = 128  # draws that are enough for a typical error
+_MOST_FITTED = 200  # draws to which a shape is fitted. So many give its errors to 5%, and each takes milliseconds.
 _FALSE_ALARMS = 0.02  # the chance that noise passes `asymmetry_threshold` anywhere in a map
 
 
@@ -71,7 +72,9 @@ class Uncertainties(Measuring):
         variance = np.square(self.smoothed(self.cube[:_FOR_A_LEVEL]) - self.smoothed(self.image)).mean(axis=0)
         return hidden_flux(self.image, self.smoothed, variance)
 
-    def _from_draws(self, measure: quantities.Measure, with_pixels: bool, with_hidden: bool) -> Estimates:
+    def _from_draws(
+        self, measure: quantities.Measure, with_pixels: bool, with_hidden: bool, most: int | None = None
+    ) -> Estimates:
         """The errors of a posterior can include those from the pixels' size, and from flux that may lie unseen."""
         result, vector = self.result, self.result.fit.scene.vector().numpy()
 
@@ -81,7 +84,7 @@ class Uncertainties(Measuring):
         def deviations(cube: Cube, values: Array) -> Deviations:
             return (measure(cube[rows], values[rows]) - value for rows in chunks(len(cube)))
 
-        value, draws = of_images(self.image[None])[0], deviations(self.cube, self.values)
+        value, draws = of_images(self.image[None])[0], deviations(self.cube[:most], self.values[:most])
         if self.of_noise:
             total, noise = of_posterior(draws, deviations(self.of_noise.cube, self.of_noise.values))
             if with_pixels:
@@ -92,15 +95,16 @@ class Uncertainties(Measuring):
         else:
             restarts = np.concatenate([*deviations(result.cube, result.restarts.values[result.restarts.kept])])
             if not self.chained:
-                parent = parents(result, self.number, False)[1]
+                parent = parents(result, self.number[:most], False)[1]
                 draws = (x - restarts[parent[rows]] for x, rows in zip(draws, chunks(len(parent)), strict=True))
             total, noise = of_resamples(draws, [restarts])
         return Estimates(value, np.sqrt(total), np.sqrt(noise))
 
     def _estimates(self, measure: quantities.Measure, of_brightness: bool = False) -> Estimates:
-        return self._from_draws(
-            lambda images, values: measure(images.astype(float), values), of_brightness, of_brightness
-        )
+        def in_double(images: np.ndarray, values: Array) -> Array:
+            return measure(images.astype(np.float64), values)
+
+        return self._from_draws(in_double, of_brightness, of_brightness, None if of_brightness else _MOST_FITTED)
 
     def _of_linear(self, measure: Measure) -> Estimates:
         """Of weighted sums of pixels."""
