@@ -10,8 +10,8 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ..analysis.bootstrap.collected import Collected, draw_shapes
-from ..analysis.bootstrap.draws import DrawMaker, Maker, PlanesMaker, PosteriorMaker, draw_here, draw_on_cluster
-from ..analysis.bootstrap.identity import Identity, identity_of
+from ..analysis.bootstrap.draws import DrawMaker, Maker, PosteriorMaker, draw_here, draw_on_cluster
+from ..analysis.bootstrap.identity import Identity, identity_of, stored_recipe
 from ..analysis.bootstrap.products import PRODUCTS, last_draw
 from ..analysis.bootstrap.store import PLAN_FILE, Store, StoredPlan
 from ..analysis.resampling import NOISE, UNITS
@@ -59,7 +59,7 @@ def bootstrap(
     """
     store, view = None if out is None else Store(as_path(out)), USUAL if plots else None
     earlier = store.read_plan() if store else None
-    settings, defaults = _settings(data, star, with_given_images(options), earlier.defaults if earlier else {})
+    settings, defaults = _settings(data, star, with_given_images(options), earlier)
     data = settings.data
     nboot = check_integer("nboot", nboot, 2, _MAX_DRAWS)
     units = (NOISE, *UNITS) if (is_auto := settings.recipe.is_auto) else UNITS
@@ -99,9 +99,7 @@ def bootstrap(
         if missing := collected.missing():
             _check_open(stored, out)
             maker: Maker = PosteriorMaker(settings, result, resample)
-            if result.planes and result.planes.stack:
-                maker = PlanesMaker(settings, result, resample)
-            elif task and stored.plan:
+            if task and stored.plan:
                 maker = DrawMaker(task.settings, stored.plan, result, resample)
             total, shown = len(collected.made), None if settings.progress else True
             with tqdm(desc="bootstrap", total=total, initial=total - len(missing), unit=" draws", disable=shown) as bar:
@@ -126,10 +124,11 @@ def _check_folder(folder: Path) -> None:
 
 
 def _settings(
-    data: Observations, star: Star, options: Mapping[str, Any], earlier: Mapping[str, Any]
+    data: Observations, star: Star, options: Mapping[str, Any], stored: StoredPlan | None
 ) -> tuple[Settings, dict[str, Any]]:
-    """The settings, and what the options that were left out mean. A folder's `earlier` meanings hold."""
+    """The settings, and what the options that were left out mean. Those of a `stored` bootstrap hold."""
     check_data(data)
+    earlier = stored.defaults if stored else {}
     star = star if is_word(star, AUTO) else check_star(star)
     usual_wave0 = isinstance(star, SPARCO) and isinstance(star.wave0, NotGiven)
     given = {name: value for name, value in options.items() if value is not None}
@@ -140,6 +139,8 @@ def _settings(
         star = replace(star, wave0=wave0)
     if "use" not in given and not data.held.keys() >= set(earlier.get("use", ())):
         del chosen["use"]  # these are other data, which the identity will say
+    if stored and is_word(chosen.get("recipe"), "auto") and (recipe := stored_recipe(stored.identity)).name == "auto":
+        chosen["recipe"] = recipe  # an earlier release may have given it other steps
     settings = check_settings(data, star, **chosen)
     meant = {"recipe": settings.recipe.name, "prior": settings.prior_name, "smearing": settings.smearing}
     meant |= {"use": list(settings.data.used)}

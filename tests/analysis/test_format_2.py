@@ -33,7 +33,8 @@ def test_compact_sources_errors_and_planes_are_all_there():
 
 @pytest.mark.skipif(not kernels.available(), reason="draws need the C++ kernels")
 @pytest.mark.parametrize("name", CALLS)
-def test_they_extend_with_draws_like_their_own(name, tmp_path):
+def test_they_extend_with_draws_like_their_own_though_the_recipe_has_changed(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(of.RECIPES, "auto", of.RECIPES["auto"].ending_after(77))
     earlier = of.load_bootstrap(shutil.copytree(FOLDERS / name, tmp_path, dirs_exist_ok=True))
     errors = of.bootstrap(earlier.result.data, nboot=4, out=tmp_path, plots=False, **CALLS[name])
     assert np.array_equal(errors.cube[:3], earlier.cube)

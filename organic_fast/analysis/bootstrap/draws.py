@@ -112,13 +112,15 @@ class PosteriorMaker:
     unit: str
 
     @cached_property
-    def sampler(self) -> Sampler:
+    def sampler(self) -> Sampler | PlaneSampler:
+        if self.result.planes and self.result.planes.stack:
+            return PlaneSampler(self.settings, self.result)
         return Sampler(grey_settings(self.settings) if self.settings.vary else self.settings, self.result)
 
     __getstate__ = DrawMaker.__getstate__
 
     def batch_size(self) -> int:
-        return _POSTERIOR_BATCH
+        return _PLANES_BATCH if self.result.planes and self.result.planes.stack else _POSTERIOR_BATCH
 
     def __call__(self, numbers: Sequence[int]) -> Draws:
         data, seed, width = self.sampler.problem.data, self.settings.seed, len(self.result.fit.scene.named)
@@ -127,41 +129,15 @@ class PosteriorMaker:
         values = np.zeros((len(numbers), width))
         for row, scene in zip(values, scenes, strict=True):  # a rival may have other knots among its components
             row[: len(scene.named)] = scene.vector().numpy()[:width]
-        cube = np.array(images, dtype=np.float32)
-        return Draws(np.array(numbers), cube, np.where(np.isfinite(cube.sum(axis=(1, 2))), fdata, np.nan), values)
+        cube, planes = np.array(images, dtype=np.float32), None
+        finite = np.isfinite(cube.reshape(len(cube), -1).sum(axis=1))
+        if self.result.planes and self.result.planes.stack:
+            cube, planes = np.tensordot(cube, self.result.planes.weights().astype(np.float32), ((1, 2), (0, 1))), cube
+            cube /= cube.sum(axis=(1, 2), keepdims=True)
+        return Draws(np.array(numbers), cube, np.where(finite, fdata, np.nan), values, planes)
 
 
-@dataclass(frozen=True, eq=False)
-class PlanesMaker:
-    """Draws for a result whose planes differ."""
-
-    settings: Settings
-    result: Reconstruction
-    unit: str
-
-    @cached_property
-    def sampler(self) -> PlaneSampler:
-        return PlaneSampler(self.settings, self.result)
-
-    __getstate__ = DrawMaker.__getstate__
-
-    def batch_size(self) -> int:
-        return _PLANES_BATCH
-
-    def __call__(self, numbers: Sequence[int]) -> Draws:
-        data, seed, planes = self.sampler.model.problem.data, self.settings.seed, self.result.planes
-        assert planes is not None
-        counts = None if self.unit == NOISE else torch.stack([resample(data, seed, n, self.unit) for n in numbers])
-        light, scenes, fdata = (np.array(column) for column in zip(*self.sampler(numbers, counts), strict=True))
-        cube = np.tensordot(light, planes.weights().astype(np.float32), ((1, 2), (0, 1)))
-        cube /= cube.sum(axis=(1, 2), keepdims=True)
-        values = np.array([scene.vector().numpy() for scene in scenes])
-        return Draws(
-            np.array(numbers), cube, np.where(np.isfinite(light.sum(axis=(1, 2, 3, 4))), fdata, np.nan), values, light
-        )
-
-
-Maker = DrawMaker | PosteriorMaker | PlanesMaker
+Maker = DrawMaker | PosteriorMaker
 
 
 def _groups(numbers: Sequence[int], size: int) -> list[Sequence[int]]:

@@ -114,13 +114,13 @@ def stored_stage(stored: Mapping[str, Any]) -> Stage:
     return Stage(**{**stored, "rates": Rates(**stored["rates"])})
 
 
-def completed(identity: Identity) -> Identity:
-    """A stored identity, with the defaults of any fields that recipes and stages have gained since."""
+def stored_recipe(identity: Identity) -> Recipe:
+    """Any fields that recipes and stages have gained since it was stored take their defaults."""
     given = {key.removeprefix("recipe."): value for key, value in identity.items() if key.startswith("recipe.")}
     given["stages"] = tuple(map(stored_stage, given["stages"]))
     if search := given["search"]:
         given["search"] = Search(**search | {"stage": stored_stage(search["stage"])})
-    return identity | recipe_identity(Recipe(**given))
+    return Recipe(**given)
 
 
 def first_difference(ours: Identity, theirs: Identity) -> str | None:

@@ -25,7 +25,16 @@ from ...io.results.folder import CUBE
 from ...io.results.reader import read_result
 from . import format_1
 from .draws import Draws
-from .identity import Identity, completed, data_identity, digest, first_difference, result_identity, stored_stage
+from .identity import (
+    Identity,
+    data_identity,
+    digest,
+    first_difference,
+    recipe_identity,
+    result_identity,
+    stored_recipe,
+    stored_stage,
+)
 
 FORMAT_VERSION = 2
 PLAN_FILE = "plan.safetensors"
@@ -76,7 +85,7 @@ class Store:
             arrays = _arrays(path)
             if is_format_1 := header["version"] == 1:
                 header = format_1.upgraded(header, arrays["latents"])
-            planned, identity = None, completed(header["identity"])
+            planned, identity = None, header["identity"] | recipe_identity(stored_recipe(header["identity"]))
             if identity["recipe.passes"] is None:
                 starts = Starts(torch.tensor(arrays["latents"]), torch.tensor(arrays["values"]))
                 planned = Plan(starts, tuple(map(stored_stage, header["stages"])))

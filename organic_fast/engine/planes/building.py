@@ -112,9 +112,8 @@ def with_moving_layer(model: Model, stack: Stack) -> Stack:
     """
     problem, (first, *others), renderer = model.problem, stack.layers, Renderer(model, stack)
     images = renderer.light(renderer.values([stack]))[0].images[0].cpu().double()
-    images = (
-        (images / images.sum(dim=(1, 2), keepdim=True)).unflatten(0, (len(model.axes.mjds), -1)).mean(dim=1).numpy()
-    )
+    images = images / images.sum(dim=(1, 2), keepdim=True)
+    images = images.unflatten(0, (len(model.axes.mjds), -1)).mean(dim=1).numpy()  # one for each epoch
     in_time = [tie for tie in first.ties if tie.acts_on == FIELD and tie.name in (EPOCH, DRIFT)]
     shared, *kept = (tie for tie in first.ties if tie not in in_time)
     mean = sum(tie.amplitude * tie.pattern.mean(axis=0) @ tie.values for tie in in_time)

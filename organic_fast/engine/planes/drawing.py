@@ -36,26 +36,19 @@ def drawn(model: Model, stack: Stack, frame: Frame) -> np.ndarray:
             own[:, FLUX], own[:, [EAST, NORTH]] = weights.sum(axis=1), own[:, [EAST, NORTH]] + layer.spread @ images
             knots = np.concatenate([knots, own[:, None]], axis=1)
     gains = smooth.sum(axis=1) + knots[..., FLUX].sum(axis=1)
-    planes = [
-        (gain * with_knots_drawn(problem, image.reshape(problem.frame.npix, -1), own / [gain, 1, 1, 1], frame)).astype(
-            np.float32
-        )
-        for gain, image, own in zip(gains, smooth, knots, strict=True)
-    ]
-    return np.reshape(planes, (*model.axes.shape, frame.npix, frame.npix))
+    planes = np.empty((len(gains), frame.npix, frame.npix), np.float32)
+    for plane, gain, image, own in zip(planes, gains, smooth, knots, strict=True):
+        plane[:] = gain * with_knots_drawn(problem, image.reshape(problem.frame.npix, -1), own / [gain, 1, 1, 1], frame)
+    return planes.reshape(*model.axes.shape, frame.npix, frame.npix)
 
 
 def observables(problem: Problem, axes: Axes, planes: np.ndarray, scene: Scene) -> torch.Tensor:
     """(points,) for planes on the problem's frame."""
     likelihood = problem.likelihood
     cube = CubeModel(problem.geometry, axes, likelihood.name, likelihood.device, likelihood.dtype)
-    images, mix = (
-        x.to(likelihood.device, likelihood.dtype) for x in (torch.from_numpy(planes), problem.geometry.mix(scene))
-    )
-    images = images.flatten(0, 1)[None]
-    return problem.misfit.observables(
-        torch.view_as_complex(cube(images, images.sum(dim=(2, 3)), mix)[0].cpu().double().contiguous())
-    )
+    images = torch.from_numpy(planes).to(likelihood.device, likelihood.dtype).flatten(0, 1)[None]
+    seen = cube(images, images.sum(dim=(2, 3)), problem.geometry.mix(scene).to(images))[0]
+    return problem.misfit.observables(torch.complex(*seen.cpu().double().T))
 
 
 def chi2_of(problem: Problem, bars: Bars, model: torch.Tensor) -> float:

@@ -89,9 +89,8 @@ class StackLinear(Linear):
         of_scene = (blended(mix + 1e-6 * spread * self.unknowns.slopes, normalised, sums) - total) / 1e-6
         columns = [*(block.columns for block in self.parts), self.tangents(of_scene.permute(2, 1, 0).flatten(0, 1))]
         self.widths = [len(part.T) for part in columns]
-        self.owners = torch.tensor([*(block.tie for block in self.parts), -1]).repeat_interleave(
-            torch.tensor(self.widths)
-        )
+        owners = torch.tensor([*(block.tie for block in self.parts), -1])  # the tie of each part; the scene has none
+        self.owners = owners.repeat_interleave(torch.tensor(self.widths))
         self.columns = torch.cat(columns, dim=1)
         for block in self.parts:
             block.columns = torch.empty(0)

@@ -85,10 +85,8 @@ class Renderer:
                 self.fixed.append((put(problem.knot_visibilities(layer.knot[None])[0].T)[entries.sample],))
 
     def values(self, stacks: Sequence[Stack]) -> list[Tensor]:
-        return [
-            self.model.put(np.stack([tie.values for tie in ties]))
-            for ties in zip(*(s.ties for s in stacks), strict=True)
-        ]
+        by_tie = zip(*(stack.ties for stack in stacks), strict=True)
+        return [self.model.put(np.stack([tie.values for tie in ties])) for ties in by_tie]
 
     def light(self, values: Sequence[Tensor]) -> list[Light]:
         given, runs, found = zip(self.patterns, values, strict=True), len(values[0]), []
@@ -147,7 +145,5 @@ def visibilities(model: Model, stack: Stack) -> Tensor:
 
 def residuals(model: Model, stack: Stack) -> np.ndarray:
     """(points,) model less data."""
-    misfit = model.problem.misfit
-    return misfit.residuals(
-        misfit.observables(torch.complex(*visibilities(model, stack))), model.problem.measured
-    ).numpy()
+    misfit, seen = model.problem.misfit, torch.complex(*visibilities(model, stack))
+    return misfit.residuals(misfit.observables(seen), model.problem.measured).numpy()

@@ -51,10 +51,8 @@ class _LinearStart:
             for block, mend in zip(linear.parts, mends, strict=False):
                 moves[block.tie][:, block.row] += block.values(mend)
         pairs = list(zip(self.stack.ties, moves, strict=True))
-        return [
-            self.stack.with_ties([replace(tie, values=tie.values + x[run].numpy()) for tie, x in pairs])
-            for run in range(len(noise))
-        ]
+        moved = ([replace(tie, values=tie.values + x[run].numpy()) for tie, x in pairs] for run in range(len(noise)))
+        return list(map(self.stack.with_ties, moved))
 
 
 class PlaneSampler:
@@ -63,10 +61,11 @@ class PlaneSampler:
         self.ensemble, self.stack, self.frame = result.ensemble, result.planes.stack, result.frame
         self.reference = result.planes.light(np.ones(result.planes.axes.shape))
         self.model = model_of(settings, self.ensemble.frame)
+        self.problem = self.model.problem
         self.parts, self._starts = parts_of(self.model, settings.vary), dict[tuple[int, bool], _LinearStart]()
 
     def _chi2(self, stack: Stack) -> float:
-        return chi2_under(self.ensemble.bars, self.model.problem.data, torch.from_numpy(residuals(self.model, stack)))
+        return chi2_under(self.ensemble.bars, self.problem.data, torch.from_numpy(residuals(self.model, stack)))
 
     @cached_property
     def solutions(self) -> list[tuple[Stack, float]]:
@@ -77,7 +76,7 @@ class PlaneSampler:
         first, *others = self.ensemble.members
         found, most = [(self.stack, first.weight)], self._chi2(self.stack) + _AS_GOOD
         for member in others:
-            stack = with_continuum(self.model.problem, self.stack, member.solution)
+            stack = with_continuum(self.problem, self.stack, member.solution)
             if self._chi2(stack := fitted(self.model, stack, self.ensemble.bars, 2 * _PASSES)) < most:
                 found.append((stack, member.weight))
         return found
@@ -92,7 +91,7 @@ class PlaneSampler:
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[np.ndarray, Scene, float]]:
         """Each draw's planes, stars and reduced chi2. The arguments are those of the grey image's `Sampler`."""
-        given, stacks, errors = torch.tensor(numbers), dict[int, Stack](), self.model.problem.data.column("error")
+        given, stacks, errors = torch.tensor(numbers), dict[int, Stack](), self.problem.data.column("error")
         ends = np.cumsum([weight for _, weight in self.solutions])
         which = np.searchsorted(ends / ends[-1], np.clip(numbers, 0, None) * _GOLDEN % 1)
         starts = [self._start(int(solution), number > 0) for solution, number in zip(which, numbers, strict=True)]
@@ -107,7 +106,7 @@ class PlaneSampler:
 
     def _drawn(self, stack: Stack) -> np.ndarray:
         """Where no star fixes the position, all the planes move together onto those that were delivered."""
-        light, problem = drawn(self.model, stack, self.frame), self.model.problem
+        light, problem = drawn(self.model, stack, self.frame), self.problem
         if problem.settings.support is not None or not origin_is_free(problem.data, stack.scene):
             return light
         offset = best_match(light.sum(axis=(0, 1), dtype=np.float64), self.reference, True, False)[1]
@@ -116,7 +115,7 @@ class PlaneSampler:
 
     def _draws(self, start: _LinearStart, numbers: Tensor, counts: Tensor | None) -> list[Stack]:
         """All of one sign."""
-        problem, is_free = self.model.problem, bool(numbers[0] > 0)
+        problem, is_free = self.problem, bool(numbers[0] > 0)
         keys = rng.derive(problem.settings.seed, numbers, rng.Stream.POSTERIOR)
         noise, loss = self.ensemble.perturbed(problem.data, keys, counts)
         centres = [
