@@ -1,6 +1,7 @@
 // The Python module. setup.py compiles it once for each instruction set, and backends/cpu/kernels.py chooses.
 #pragma once
 
+#include "bind_descent.h"
 #include "bind_training.h"
 
 namespace organic {
@@ -17,6 +18,7 @@ inline double spin(Index repeats) {
 
 inline void bind(py::module_& module) {
     bind_likelihood(module);
+    bind_descent(module);
     bind_networks(module);
     bind_training(module);
     module.def("spin", spin, py::call_guard<py::gil_scoped_release>());

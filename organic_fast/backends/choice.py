@@ -7,7 +7,9 @@ import torch
 from ..errors import InputError, check_choice
 from ..physics.geometry import Geometry
 from .cpu import CpuBackend, kernels
+from .cpu.descent import CpuDescent
 from .cpu.likelihood import CpuEvaluator
+from .descent import Descent, PlainDescent
 from .interface import Backend, Job
 from .likelihood import Evaluator
 from .reference import ReferenceBackend
@@ -92,3 +94,7 @@ def make_likelihood(geometry: Geometry, name: str, device: torch.device, dtype: 
             return TritonEvaluator(geometry, device, dtype, mirrored=True)
         warnings.warn(f"The likelihood runs in plain PyTorch, not in Triton, since {fault}.", stacklevel=2)
     return (CpuEvaluator if chosen == "cpu" else ReferenceEvaluator)(geometry, device, dtype, mirrored=True)
+
+
+def descent_for(likelihood: Evaluator) -> type[Descent]:
+    return CpuDescent if isinstance(likelihood, CpuEvaluator) else PlainDescent

@@ -27,7 +27,7 @@ class CpuEvaluator(Evaluator):
         self, geometry: Geometry, device: torch.device, dtype: torch.dtype, mirrored: bool, build: str | None = None
     ) -> None:
         super().__init__(geometry, device, dtype, mirrored)
-        module = kernels.load(build or kernels.choose("fp32"))
+        self.module = module = kernels.load(build or kernels.choose("fp32"))
         self.plan = plan = layout.geometry(module, geometry)
         self._make = lambda: module.Likelihood(plan, mirrored)
         self._pools: dict[int, Pool[Any]] = {}

@@ -23,7 +23,7 @@ from ..result import Reconstruction
 from ..settings import Settings
 from . import reduction
 from .delivery import Canvas, Overlay
-from .descent import Centres, descend
+from .descent import Centre, descend
 from .ensemble import Member
 from .generators import bodies
 from .laplace import Linear, Posterior, chi2_under
@@ -114,7 +114,8 @@ class Sampler:
             rows = [row for row, each in enumerate(origins) if each is origin]
             found = origin(noise[rows], waves[rows], torch.stack([latents[row] for row in rows]))
             starts |= dict(zip(rows, found, strict=True))
-        solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, Centres(waves, latents))
+        centres = list(map(Centre, waves, latents))
+        solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, centres)
         residuals = [problem.residuals_of(each) for each in solutions]
         # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
         astray = (
@@ -122,7 +123,7 @@ class Sampler:
             for own, x in zip(residuals, origins, strict=True)
         )
         if counts is None and (rows := np.flatnonzero(list(astray)).tolist()):
-            centres = Centres(waves[rows], [latents[row] for row in rows])
+            centres = [centres[row] for row in rows]
             again = descend(problem, [origins[row].linear.solution for row in rows], loss[rows], 3 * _PASSES, centres)
             for row, solution in zip(rows, again, strict=True):
                 solutions[row], residuals[row] = solution, problem.residuals_of(solution)

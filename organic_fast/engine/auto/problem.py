@@ -107,6 +107,10 @@ class Problem:
             logarithm = logarithm + self.field.values(torch.from_numpy(solution.waves))
         return torch.softmax(logarithm.double().flatten(), 0).view_as(logarithm)
 
+    def seen(self, solution: Solution) -> Tensor:
+        """The (2, samples) visibilities of that image."""
+        return self.transform(self.image(solution)[None])[0]
+
     def carried(self, solution: Solution, old: "Problem", origin: tuple[float, float]) -> Solution:
         """A solution from another frame, with its point `origin` at the origin of this one."""
         (east, north), outline, waves = origin, solution.outline, solution.waves
@@ -151,14 +155,14 @@ class Problem:
 
     def faintest_legs(self, solution: Solution) -> Array:
         """(points,) the lowest modulus among each point's visibilities."""
-        return self.faintest_among(mixed(self.transform(self.image(solution)[None])[0], self.mix(solution)))
+        return self.faintest_among(mixed(self.seen(solution), self.mix(solution)))
 
     def faintest_among(self, visibilities: Tensor) -> Array:
         moduli = visibilities.norm(dim=0).numpy() + 1e-9
         return np.concatenate([moduli[links.index].min(axis=0) for links in self.geometry.links])
 
     def residuals_of(self, solution: Solution) -> Tensor:
-        return self.residuals(self.transform(self.image(solution)[None])[0], self.mix(solution))
+        return self.residuals(self.seen(solution), self.mix(solution))
 
 
 def mixed(visibilities: Tensor, mix: Tensor) -> Tensor:

@@ -6,10 +6,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ...backends.lbfgs import Lbfgs
 from ...backends.likelihood import GRADIENT, Tables
 from ...physics.planes import blended
 from ...torch_state import recording
-from ..auto.lbfgs import Lbfgs
 from .layers import FIELD, FLUX, OUTLINE, Stack
 from .model import Model, Renderer
 

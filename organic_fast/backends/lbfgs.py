@@ -8,7 +8,7 @@ from torch import Tensor
 Objective = Callable[[Tensor], tuple[Tensor, Tensor]]  # (runs, size) -> (runs,) values and their gradients
 
 # Precise data make hundreds of directions stiff. Remembering 96 steps halves the passes that 24 need, at little cost.
-_MEMORY = 128
+MEMORY = 128
 _SUFFICIENT = 1e-4  # of the decrease that the slope promises
 _ROUNDING = 1e-6  # of a value, in single precision
 
@@ -20,7 +20,7 @@ class Lbfgs:
 
     def __init__(self, x: Tensor, reach: float, passes: int) -> None:
         """No step is longer than `reach`. Room is made for about this many `passes`."""
-        (runs, size), memory = x.shape, max(1, min(passes, _MEMORY))
+        (runs, size), memory = x.shape, max(1, min(passes, MEMORY))
         self.x, self.reach, self.known = x, reach, 0
         self.pairs = x.new_empty(runs, 2 * memory, size)  # each step s, and after it the change y in the gradient
         # The inverse of the upper triangle of s_i . y_j, and y_i . y_j.
@@ -35,8 +35,8 @@ class Lbfgs:
         self.scale, self.length = torch.where(self.scale > 0, self.scale, cautious), torch.ones_like(self.value)
         self.along = torch.bmm(self.gradient[:, None], self.pairs[:, : 2 * self.known].mT).double().mT
 
-    def step(self) -> Tensor:
-        """One pass. Returns the (runs,) values reached."""
+    def step(self, moving: Tensor | bool = True) -> Tensor:
+        """One pass of the runs that are `moving`. Returns the (runs,) values reached."""
         if self.known == self.inverse.shape[1]:
             self.known, self.along = 0, self.along[:, :0]
         step = self._direction()
@@ -46,6 +46,7 @@ class Lbfgs:
         value, gradient = self.objective(trial)
         rise = value - self.value
         good = rise <= torch.add(_ROUNDING * self.value.abs(), slope.clamp(max=0), alpha=_SUFFICIENT)
+        good &= moving
         # The parabola through the two values and the slope has its lowest point at this share of the step.
         shorter = (slope / (slope - rise)).nan_to_num_(0).clamp_(0.1, 1).mul_(0.5 * length)
         self.length, self.value = torch.where(good, 1, shorter), torch.where(good, value, self.value)
