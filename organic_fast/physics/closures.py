@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
+from scipy.sparse.linalg import splu
 
 from .observations import Observations
 from .units import Array, Indices
@@ -10,6 +10,7 @@ from .units import Array, Indices
 _LEAST_SPARE = 30  # triangles beyond the independent ones, for the test to mean anything
 _SIGNIFICANT = 0.6  # the share of independent noise below which the dependence is taken as real
 _PROBES = 4
+_RIDGE = 1e-10  # against the phases of single telescopes, which no triangle sees
 _WILD = 4.0  # typical residuals
 
 
@@ -30,8 +31,12 @@ def redundancy(data: Observations, points: Indices, residuals: Array) -> float:
         (np.sign(others - stations).ravel() / data.column("error")[points][rows], (rows, baselines))
     )
 
+    # Baselines tie together only the triangles of one exposure, so this factorises with little fill.
+    normal = (sums.T @ sums).tocsc()
+    solve = splu(normal + sparse.diags_array(_RIDGE * normal.diagonal() + 1e-300, format="csc")).solve
+
     def unexplained(values: Array) -> float:
-        return float(lsqr(sums, values, atol=1e-4, btol=1e-4, iter_lim=300)[3] ** 2 / (values**2).sum())
+        return float(((values - sums @ solve(sums.T @ values)) ** 2).sum() / (values**2).sum())
 
     # As independent noise would leave.
     spare = float(

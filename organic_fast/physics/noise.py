@@ -34,6 +34,9 @@ class Bars:
         own, common = np.hstack([points.error_parts for points in data.used.values()])
         return cls(own, common, np.zeros(len(data)))
 
+    def equals(self, other: "Bars") -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
     def softened(self, data: Observations, level: float) -> "Bars":
         """With floors. A fit under wide floors finds the broad shape, and can pass through nulls of the visibility."""
         amplitude = _SOFT_SHARE * np.hypot(data.column("value"), _SOFT_AMPLITUDE)

@@ -10,7 +10,7 @@ from ...prior.outlines import FORMULAS, SURFACE
 from .framing import centre, final_frame
 from .generators import proposals
 from .knots import without_needless
-from .laplace import Linear
+from .laplace import AMPLITUDES, Linear
 from .learning import Learned, learn
 from .problem import Problem
 from .ranking import Entry, annealed, fitted, posterior_of, ranked, relearned
@@ -21,8 +21,7 @@ _PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
 _QUALIFYING, _CONTENDING = 25.0, 40.0
 _SETBACK = 200.0, 10.0  # the fall in log evidence at which a fit is undone: under the same errors, and under new ones
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
-_LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), 0.57  # of the generators' first fits, and the field's after them
-_PROMISING = 4.0  # times the lowest misfit of any generator's image
+_LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), AMPLITUDES[3]  # of the generators' first fits; the field's after them
 
 
 def finals(
@@ -78,15 +77,10 @@ def _from_generators(problem: Problem, like: Solution, learned: Learned, count: 
     needed = count > 0 and (like.smooth_flux * like.scene.image_flux > _FAINTEST or not settings.formulas)
     # The generator of stellar surfaces is of no use around a star, unless the formula for one came close.
     priors = [each for each in settings.priors if needed and (surface or each.name != "star" or not settings.formulas)]
-    found = [
-        pair for prior in priors for pair in proposals(problem, like, learned.bars, prior, max(1, count // len(priors)))
-    ]
-    if not found:
+    if not (solutions := proposals(problem, like, learned.bars, priors, count) if priors else []):
         if priors and not problem.settings.formulas:
             raise InputError("No image of the prior gives a finite chi2. Look for absurd numbers among the data.")
         return []
-    found = sorted(found, key=lambda pair: pair[0])[:count]
-    solutions = [each for misfit, each in found if misfit < _PROMISING * found[0][0] or len(priors) == 1]
     for level in _LATENT_FLOORS:
         solutions = [each.redrawn() for each in annealed(problem, solutions, learned.bars, (level,))[0]]
     return [replace(each, amplitude=_AMPLITUDE) for each in solutions]

@@ -1,6 +1,7 @@
 """The generators' part: each proposes outlines, by a search of its latent space."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,17 +13,22 @@ from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...prior.outlines import FORMULAS, SHARED, START, Body, Outline, Pictures
 from ...prior.prior import Prior
-from ..search import tournament
+from ..search import rounds
 from ..settings import Settings
 from ..task import Task
 from .drawing import with_components
+from .laplace import AMPLITUDES, chi2_under
 from .problem import Problem
 from .solution import Solution
 
-_AMPLITUDE = 0.25  # of the field, to begin with: so little that the latent values do the work
+_AMPLITUDE = AMPLITUDES[1]  # of the field, to begin with: so little that the latent values do the work
 _PIXELS = 0.1, 0.95  # the range of a generator's pixel size, in lambda / 2B
 _SAMPLES = 16  # images from which a prior's typical size is measured
 _FLOORS = 0.3
+# The generators race. After each round, one drops out if its misfit is more than so many times the leader's. The first
+# two rounds score so many random images of 128 pixels, the third fits the best briefly, and the last fits them fully.
+_LAGS, _GLANCES = (1.4, 1.15, 1.6, 4.0), (20, 64)
+_HOPELESS = 15.0  # times the misfit of the survey's image, beyond which a generator's is not worth a pixel field
 # The search is brief where a formula already needs no stronger field than this. It is long for a generator with so few
 # latent values that each moves the whole pattern, since most starts then end in a local minimum.
 _WELL_OUTLINED, _FEW_LATENTS = 0.7, 12
@@ -74,8 +80,26 @@ def kind_of(prior: Prior) -> str:
     return f"{prior.name} prior" if prior.name in (*FORMULAS, START) else prior.name
 
 
-def proposals(problem: Problem, like: Solution, bars: Bars, prior: Prior, count: int) -> list[tuple[float, Solution]]:
-    """Solutions with the stars and knots of `like`, and outlines from the generator. Each comes with its misfit."""
+def proposals(problem: Problem, like: Solution, bars: Bars, priors: Sequence[Prior], count: int) -> list[Solution]:
+    """At most `count` solutions with the stars and knots of `like` and outlines from the generators, best first."""
+    soft, priors = bars.softened(problem.data, _FLOORS), sorted(priors, key=lambda prior: prior.npix)
+    racing = {prior: _search(problem, like, soft, prior, max(1, count // len(priors))) for prior in priors}
+    for lag in _LAGS:
+        reached = {prior: next(search) for prior, search in racing.items()}
+        least = min(found[0][0] for found in reached.values())
+        # The smallest generator costs little, and stays in to the end.
+        racing = {x: racing[x] for x, found in reached.items() if x is priors[0] or found[0][0] <= lag * least}
+    most = _LAGS[-1] * least if len(priors) > 1 else math.inf
+    if problem.settings.formulas:
+        most = min(most, _HOPELESS * max(chi2_under(soft, problem.data, problem.residuals_of(like)) / len(soft.own), 0.1))
+    found = sorted((pair for pairs in reached.values() for pair in pairs), key=lambda pair: pair[0])
+    return [solution for misfit, solution in found[:count] if misfit < most]
+
+
+def _search(
+    problem: Problem, like: Solution, bars: Bars, prior: Prior, count: int
+) -> Iterator[list[tuple[float, Solution]]]:
+    """After each round, the best solutions with their misfits."""
     settings, data, kind = problem.settings, problem.data, kind_of(prior)
     assert settings.recipe.search is not None
     ps = problem.frame.radius(problem.image(like)) / problem.bodies[kind].radius
@@ -87,11 +111,11 @@ def proposals(problem: Problem, like: Solution, bars: Bars, prior: Prior, count:
         search = replace(search, contenders=math.ceil(search.contenders / 2))
     elif prior.generator.spec.latent <= _FEW_LATENTS:
         search = replace(search, contenders=2 * search.contenders, candidates=3 * search.candidates)
-    soft = bars.softened(data, _FLOORS)
-    weights = torch.from_numpy(data.column("error") ** 2 / (soft.own**2 + soft.common**2))
+    weights = torch.from_numpy(data.column("error") ** 2 / (bars.own**2 + bars.common**2))
     scene = with_components(like, np.ones(len(like.knots), bool)).scene
     task = replace(_task(settings, prior, data=data, ps=ps, scene=scene), weights=weights)
-    starts, fdata = tournament(task, search, count, fewest=0)
-    outlines = (Outline(kind, ps, np.append(np.zeros(SHARED), latents)) for latents in starts.latents.numpy())
-    solutions = (replace(like, outline=each, amplitude=_AMPLITUDE, nudges=None, waves=None) for each in outlines)
-    return [pair for pair in zip((fdata * weights.mean()).tolist(), solutions, strict=True) if np.isfinite(pair[0])]
+    glances = [math.ceil(glance * (128 / prior.npix) ** 2) for glance in _GLANCES]
+    for starts, fdata in rounds(task, search, count, count * search.contenders, glances):
+        outlines = (Outline(kind, ps, np.append(np.zeros(SHARED), latents)) for latents in starts.latents.numpy())
+        solutions = (replace(like, outline=each, amplitude=_AMPLITUDE, nudges=None, waves=None) for each in outlines)
+        yield list(zip((fdata * weights.mean()).tolist(), solutions, strict=True))

@@ -70,7 +70,7 @@ def in_residuals(wide: Problem, posterior: Posterior) -> tuple[Array, Array]:
     `wide` has the search's frame. The map is the slope of chi2 with the flux at each place: a dirty map of residuals.
     """
     linear, likelihood = posterior.linear, wide.likelihood
-    slopes = linear.tangents.transposed(posterior.scores) * linear.problem.geometry.mix(linear.solution.scene)[0]
+    slopes = linear.tangents.transposed(posterior.scores) * linear.problem.stars(linear.solution.scene)[0]
     flat, slopes = (x[None].to(likelihood.device, likelihood.dtype) for x in (torch.ones_like(wide.barred), slopes.T))
     dirty = likelihood("visibilities", flat, wide.alone, GRADIENT, slopes.contiguous()).of_input[0].cpu()
     knots = _peaks(torch.where(wide.barred < 0, dirty.min(), dirty), wide.frame, _TRIED)[2]

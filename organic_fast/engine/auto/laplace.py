@@ -9,6 +9,7 @@ come the evidence, the field's best amplitude, and the test of any further term,
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,7 +27,14 @@ from .unknowns import Unknowns
 _CELLS = 0.6, 0.9  # lambda / 2B
 _MOST_CELLS, _MOST_ENTRIES = 700, 6_000_000  # the second limits cells times points
 _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
-_AMPLITUDES = 0.17 * 1.5 ** np.arange(10)  # from 0.17 to 6.5
+AMPLITUDES = [0.17 * 1.5**step for step in range(10)]  # that the field may have: from 0.17 to 6.5
+
+
+class _Solved(NamedTuple):
+    bars: Bars
+    curvature: Tensor
+    pull: Tensor
+    by_amplitude: dict[float, tuple[Tensor, Tensor, float]]
 
 
 def cell_size(problem: Problem, image: Tensor) -> int:
@@ -48,6 +56,8 @@ def point_visibilities(problem: Problem, places: Tensor) -> Tensor:
 
 
 class Linear:
+    solved: _Solved | None = None  # under the last errors that were tried, which the next step often tries again
+
     def __init__(self, problem: Problem, solution: Solution, with_field: bool = True) -> None:
         self.problem, self.unknowns = problem, Unknowns(problem, solution)
         self.solution, self.image, mix = self.unknowns.solution, problem.image(solution), self.unknowns.mix
@@ -95,7 +105,7 @@ class Linear:
 
     def knot_columns(self, knots: Array) -> Tensor:
         """(points, knots) the change of the model for a unit of flux in each of these further knots."""
-        stars, alone = self.problem.geometry.mix(self.solution.scene), self.problem.knot_visibilities(knots)
+        stars, alone = self.problem.stars(self.solution.scene), self.problem.knot_visibilities(knots)
         whole = mixed(self.seen, self.unknowns.mix) - stars[1:]
         return self.tangents((stars[0] * alone - whole).flatten(1).T.contiguous())
 
@@ -165,9 +175,11 @@ class Posterior:
         self.linear, self.bars, self.weights = linear, bars, Weights(bars, linear.blocks)
         self.columns = linear.columns if nuisances is None else torch.cat([linear.columns, nuisances], dim=1)
         self.target = linear.target - (torch.from_numpy(bars.offset) if nuisances is None else 0)
-        white = self.weights.whitened(self.columns)
-        self.curvature, self.pull = _gram(white), (self.weights.whitened(self.target[:, None]).T @ white)[0]
-        self._solved: dict[float, tuple[Tensor, Tensor, float]] = {}
+        if nuisances is not None or (solved := linear.solved) is None or not bars.equals(solved.bars):
+            white = self.weights.whitened(self.columns)
+            solved = _Solved(bars, _gram(white), (self.weights.whitened(self.target[:, None]).T @ white)[0], {})
+            linear.solved = solved if nuisances is None else None
+        _, self.curvature, self.pull, self._solved = solved
         self.amplitude = linear.solution.amplitude
 
     def _at(self, amplitude: float) -> tuple[Tensor, Tensor, float]:
@@ -188,13 +200,13 @@ class Posterior:
 
     def choose_amplitude(self) -> None:
         """Climb to the amplitude of greatest evidence. The linear model is trusted for three steps."""
-        place = int(abs(np.log(_AMPLITUDES / self.amplitude)).argmin())
-        for _ in range(3):
-            near = range(max(place - 1, 0), min(place + 2, len(_AMPLITUDES)))
-            before, place = place, max(near, key=lambda i: self._linear_evidence(float(_AMPLITUDES[i])))
-            if place == before:
-                break
-        self.amplitude = float(_AMPLITUDES[place])
+        first = place = int(abs(np.log(np.array(AMPLITUDES) / self.amplitude)).argmin())
+        for way in (-1, 1):
+            while 0 <= place + way < len(AMPLITUDES) and abs(place - first) < 3:
+                if self._linear_evidence(AMPLITUDES[place + way]) <= self._linear_evidence(AMPLITUDES[place]):
+                    break
+                place += way
+        self.amplitude = AMPLITUDES[place]
 
     def evidence(self) -> float:
         """The logarithm of the evidence, up to a constant that depends only on the data.

@@ -75,7 +75,8 @@ def learn(linear: Linear) -> tuple[Learned, Posterior]:
     largest = max(range(len(groups)), key=lambda n: len(groups[n].points) * (not groups[n].is_phase))
 
     def under(bars: Bars, spreads: Array) -> Posterior:
-        posterior = Posterior(linear, bars, (nights * torch.from_numpy(spreads))[:, torch.from_numpy(spreads > 0)])
+        nuisances = (nights * torch.from_numpy(spreads))[:, torch.from_numpy(spreads > 0)]
+        posterior = Posterior(linear, bars, nuisances if spreads.any() else None)
         posterior.amplitude = amplitude
         return posterior
 

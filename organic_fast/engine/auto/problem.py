@@ -13,6 +13,7 @@ from ...backends.choice import choose_device, make_likelihood
 from ...backends.likelihood import Evaluator, Tables
 from ...errors import InputError
 from ...physics.components import UniformDisc
+from ...physics.fitting import Free
 from ...physics.frame import Frame
 from ...physics.geometry import Geometry
 from ...physics.likelihood import PlainMisfit
@@ -27,6 +28,7 @@ from .solution import FLUX, Solution
 
 _LONE_KNOT = Scene(SPARCO(fstar=0.0), (UniformDisc(1.0, 0.0, name="knot"),))
 _KNOT_PLACES = _LONE_KNOT.places(["knot.east", "knot.north", "knot.diameter"])
+_KEPT_SCENES = 8
 _BARRED = -40.0  # the logarithm of a pixel outside the support
 
 
@@ -129,9 +131,26 @@ class Problem:
         vectors[:, _KNOT_PLACES] = torch.from_numpy(knots[:, FLUX + 1 :])
         return self.geometry.mix(_LONE_KNOT, vectors)[:, 1:]
 
+    @cached_property
+    def _freed(self) -> dict[tuple, Free]:
+        return {}
+
+    def free(self, scene: Scene, names: tuple[str, ...] = ()) -> Free:
+        """The last few are kept with their tables, since stars that were given never change."""
+        key = *scene.named.items(), names
+        if (free := self._freed.get(key)) is None:
+            if len(self._freed) >= _KEPT_SCENES:
+                self._freed.clear()
+            free = self._freed[key] = Free(scene, names, self.geometry)
+        return free
+
+    def stars(self, scene: Scene) -> Tensor:
+        """The mix table of a scene, which must not be written to."""
+        return self.free(scene).linearised(scene.vector()[None], torch.float64)[0, 0]
+
     def mix(self, solution: Solution) -> Tensor:
         """The kernels' table for the smooth image."""
-        outer = self.geometry.mix(solution.scene)
+        outer = self.stars(solution.scene)
         if not len(solution.knots):
             return outer
         return nested(outer, knot_table(solution, self.knot_visibilities(solution.knots)))

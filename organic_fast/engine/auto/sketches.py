@@ -8,18 +8,19 @@ import torch
 from ...physics.noise import Bars
 from ...prior.outlines import FORMULAS, HALO, RING, SHARED, START, SURFACE, Outline, log_images
 from . import knots
-from .laplace import Linear, Posterior, chi2_under
+from .laplace import AMPLITUDES, Linear, Posterior, chi2_under
 from .problem import Problem
 from .solution import EAST, NORTH, Solution
 from .stars import with_star
 
 # Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
 _RADII = {HALO: np.geomspace(0.3, 14, 12), RING: np.geomspace(1, 18, 32), SURFACE: np.geomspace(0.8, 26, 72)}
-AMPLITUDES = {HALO: 1.9, RING: 1.3, SURFACE: 0.57, START: 0.85}  # of the field, to begin with
+FIRST_AMPLITUDES = {HALO: AMPLITUDES[6], RING: AMPLITUDES[5], SURFACE: AMPLITUDES[3], START: AMPLITUDES[4]}
 _STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
 _IN_THE_RUNNING = 2.0  # times the lowest cost
 _POOR = 2.0  # the cost for each point, under floors, of a sketch that has missed the source
 _POINT = 0.42  # lambda / 2B, in radius. Four of the survey's pixels have 0.4.
+_FORESEEN = 0.2  # the least share of a knot's gain that the linear model foresees
 _KNOT_GAIN = 0.75, 15.0  # a knot must cut the cost to this share, and by this much
 
 
@@ -79,7 +80,7 @@ def _best_size(problem: Problem, kind: str, scenes: list[Solution], bars: Bars) 
     own = torch.from_numpy(bars.own)
     chi2 = torch.stack([(problem.residuals(seen, problem.mix(each)) / own).square().sum(dim=1) for each in scenes])
     scene, size = divmod(int(chi2.nan_to_num(torch.inf).argmin()), len(radii))
-    return replace(scenes[scene], outline=replace(outline, size=radii[size] * unit), amplitude=AMPLITUDES[kind])
+    return replace(scenes[scene], outline=replace(outline, size=radii[size] * unit), amplitude=FIRST_AMPLITUDES[kind])
 
 
 def _is_a_point(problem: Problem, solution: Solution) -> bool:
@@ -107,7 +108,7 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     starts = [_best_size(problem, kind, scenes, wide_floors) for kind, scenes in trials]
     if settings.start is not None:
         starts.append(
-            replace(given, outline=Outline(START, settings.start.ps, np.zeros(SHARED)), amplitude=AMPLITUDES[START])
+            replace(given, outline=Outline(START, settings.start.ps, np.zeros(SHARED)), amplitude=FIRST_AMPLITUDES[START])
         )
     found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
     found = [_or_turned(problem, *pair, floors) for pair in found]
@@ -124,9 +125,11 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
                 solution, now = pair
     pointed = None
     while len(solution.knots) < knots.MOST_KNOTS:
-        new, _ = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))
+        new, sigmas = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))
+        needed = max(0.1 * now, _KNOT_GAIN[1])
+        new = new[sigmas**2 / 2 > _FORESEEN * needed]
         tried = [refined(problem, solution.with_knots(knot[None]), floors, 3) for knot in new[:2]]
-        if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > min(0.9 * now, now - _KNOT_GAIN[1]):
+        if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > now - needed:
             break
         trial, reached = refined(problem, best[0], floors)
         if reached > _KNOT_GAIN[0] * now:

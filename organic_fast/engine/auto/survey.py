@@ -11,7 +11,7 @@ from . import knots, stars
 from .learning import Learned
 from .problem import Problem
 from .ranking import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
-from .sketches import AMPLITUDES, sketches
+from .sketches import FIRST_AMPLITUDES, sketches
 from .solution import Solution
 
 _PASSES = 80
@@ -35,7 +35,7 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
         halos = [
             each for each in starts if each.outline.kind == HALO and not each.scene.shapes and not best.scene.shapes
         ]
-        solutions = [replace(best, amplitude=1.5 * AMPLITUDES[HALO]), *halos[:1]]
+        solutions = [replace(best, amplitude=1.5 * FIRST_AMPLITUDES[HALO]), *halos[:1]]
         for level, share in _TAPERS:
             tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
             solutions = fitted(problem, solutions, tapered, LEVEL_PASSES, level)

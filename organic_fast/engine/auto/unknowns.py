@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...physics.fitting import Free
 from ...physics.parameters import FRACTION, SIZE
 from ...physics.units import Array
 from .problem import Problem, knot_table, nested
@@ -40,7 +39,7 @@ class Unknowns:
         sizes = [name for name in solution.free if scene.kinds[name] == SIZE]
         if small := {name: least for name in sizes if scene.named[name] < least}:
             scene = scene.changed(**small)
-        self.solution, self.free = replace(solution, scene=scene), Free(scene, solution.free, problem.geometry)
+        self.solution, self.free = replace(solution, scene=scene), problem.free(scene, solution.free)
         tables = self.free.linearised(scene.vector()[None], torch.float64)[0]
         self.mix, self.slopes = tables[0], tables[1:] / self.free.sizes[:, None, None]
 
