@@ -96,7 +96,7 @@ RECIPES = {
     recipe.name: recipe
     for recipe in (
         Recipe(
-            "auto", (_LATENT,), 6, 0, Search(replace(_LATENT, latent_penalty=5), 16, 4, 12), relative=True, passes=120
+            "auto", (_LATENT,), 6, 0, Search(replace(_LATENT, latent_penalty=5), 16, 4, 12), relative=True, passes=240
         ),
         Recipe("fast", (_FEATURES,), 16, 0, Search(_LATENT, 24, 2, 12), folds=6, reject_strays=True, relative=True),
         Recipe("paper", (_all_weights(250, 2e-4, amsgrad=False),), 200, 5, as_published=True),

@@ -44,7 +44,7 @@ def descend(
         problem.likelihood, problem.field.basis, [run.terms for run in runs], _REACH, passes
     )
     moving, is_fitting = list(range(len(runs))), any(len(run.unknowns) for run in runs)
-    stride = _WINDOW if not centres else _CHUNK if is_fitting else passes
+    stride = passes if centres else _WINDOW  # a draw starts so near its end that one mix table serves
     for done in range(0, passes, stride):
         if done and done % _CHUNK == 0 and is_fitting:
             vectors = descent.vectors()

@@ -16,12 +16,12 @@ from .problem import Problem
 from .ranking import Entry, annealed, fitted, posterior_of, ranked, relearned
 from .solution import Solution
 
-_PASSES, _ROUNDS, _FROM_SURVEY = 110, 3, 2
+_PASSES, _ROUNDS, _FROM_SURVEY = 192, 3, 2
 # How far below the best a solution's log evidence may be for it to come from the survey, and to go on in the finals.
 _QUALIFYING, _CONTENDING = 25.0, 40.0
 _SETBACK = 200.0, 10.0  # the fall in log evidence at which a fit is undone: under the same errors, and under new ones
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
-_LATENT_FLOORS, _AMPLITUDE = (0.3, 0.15, 0.07), AMPLITUDES[3]  # of the generators' first fits; the field's after them
+_LATENT_FLOORS, _AMPLITUDE = (0.25, 0.08), AMPLITUDES[3]  # of the generators' first fits; the field's after them
 
 
 def finals(

@@ -25,7 +25,7 @@ from .solution import Solution
 from .unknowns import Unknowns
 
 _CELLS = 0.6, 0.9  # lambda / 2B
-_MOST_CELLS, _MOST_ENTRIES = 700, 6_000_000  # the second limits cells times points
+_MOST_CELLS, _MOST_ENTRIES = 480, 6_000_000  # the second limits cells times points
 _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
 AMPLITUDES = [0.17 * 1.5**step for step in range(10)]  # that the field may have: from 0.17 to 6.5
 
@@ -42,7 +42,7 @@ def cell_size(problem: Problem, image: Tensor) -> int:
     across = problem.resolution / problem.frame.ps
     fine, coarse = (max(1, round(size * across)) for size in _CELLS)
     bright = int((image > _BRIGHT * image.max()).sum())
-    return fine if bright < _MOST_CELLS * fine**2 else coarse
+    return fine if bright < 1.5 * _MOST_CELLS * fine**2 else coarse
 
 
 def point_visibilities(problem: Problem, places: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from .stars import has_found_star
 
 log = logging.getLogger("organic_fast")
 
-LEVEL_PASSES = 35  # under each floor
+LEVEL_PASSES = 60  # under each floor
 _FAINT = 0.1  # the visibility whose phase has a floor of one radian, at a level of 1
 _WILD = 6.0  # typical residuals
 _REFIT = 0.25  # the `change` in the errors that calls for another fit

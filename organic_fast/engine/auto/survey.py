@@ -8,16 +8,18 @@ from dataclasses import replace
 from ...physics.noise import Bars
 from ...prior.outlines import HALO
 from . import knots, stars
+from .laplace import AMPLITUDES
 from .learning import Learned
 from .problem import Problem
 from .ranking import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
 from .sketches import FIRST_AMPLITUDES, sketches
 from .solution import Solution
 
-_PASSES = 80
+_PASSES = 192
 _CONTENDING = 60.0  # how far below the best a solution's log evidence may be under floors, and it still go on
 _DETECTION = 5.0  # sigma of a knot that is worth a trial
 _COLOUR_NEEDED = 0.3  # log evidence for each point
+_NEW_ERRORS = 0.04  # the gain in log evidence for each point, below which the errors that were learned still hold
 _STAR_NEEDED = 40.0  # the lead in log evidence that a star needs if it blends in with the image
 _TAPERS = (0.3, 0.2), (0.2, 0.32), (0.15, 0.5), (0.1, 0.8)  # floors, and shares of the longest baseline
 _ROUNDS = 4
@@ -29,7 +31,8 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     starts = sketches(problem, wide, quoted)
     entries, learned = _with_errors(problem, *annealed(problem, starts, quoted, (1, 0.3, 0.1), sift=True))
     best = entries[0].solution
-    if learned.distrusted or not (best.scene.shapes or len(best.knots)):
+    is_anchored = best.scene.shapes or (len(best.knots) and best.amplitude < AMPLITUDES[-1])
+    if learned.distrusted or not is_anchored:
         # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
         # A second try believes all the data, and takes in the long baselines by degrees.
         halos = [
@@ -49,7 +52,9 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
         trials = fitted(problem, annealed(problem, trials, learned.bars, (0.2, 0.05))[0], learned.bars, _PASSES)
         if (rival := ranked(problem, trials, learned.bars)[0]).evidence <= entries[0].evidence:
             break
-        learned, best, changed = relearned(rival, learned)
+        changed = rival.evidence - entries[0].evidence > _NEW_ERRORS * len(problem.data)
+        if changed:
+            learned, best, changed = relearned(rival, learned)
         if changed:
             solutions = fitted(problem, [best, *(each.solution for each in entries)][:3], learned.bars, _PASSES)
             entries = ranked(problem, solutions, learned.bars)
