@@ -9,8 +9,12 @@ from cases import relative_error
 from small_sky import STAR, data, observed
 
 import organic_fast as of
-from organic_fast.engine.auto.descent import Centres, _Batch
-from organic_fast.engine.auto.lbfgs import Lbfgs
+from organic_fast.backends.cpu import kernels
+from organic_fast.backends.cpu.descent import CpuDescent
+from organic_fast.backends.cpu.likelihood import CpuEvaluator
+from organic_fast.backends.descent import PlainDescent
+from organic_fast.backends.lbfgs import Lbfgs
+from organic_fast.engine.auto.descent import Centre, Run
 from organic_fast.engine.auto.problem import Problem
 from organic_fast.engine.auto.solution import Solution
 from organic_fast.engine.settings import check_settings
@@ -46,25 +50,62 @@ def test_tangents_are_those_of_autograd(order):
     assert relative_error(tangents.transposed(slopes).flatten(), slopes @ jacobian) < 1e-9
 
 
-@pytest.mark.parametrize("drawn", [False, True])
-def test_the_objectives_gradient_is_its_slope(drawn):
-    """Two runs that differ in outline and unknowns, under errors that rows share."""
+def two_runs(drawn, npix=32):
+    """They differ in outline and unknowns, under errors that rows share."""
     settings = check_settings(data(), STAR, prior="none", precision="fp64", fit=["fstar", "udstar"])
-    problem, solutions = Problem(settings, data(), Frame(32, 0.6), FORMULAS), []
-    for kind, knots in ((HALO, [[0.1, 3, -2, 0.4]]), (SURFACE, np.empty((0, 4)))):
+    problem, runs, bars = Problem(settings, data(), Frame(npix, 0.6), FORMULAS), [], Bars.quoted(data())
+    loss = replace(bars, common=2 * bars.own).softened(data(), 0.3).loss(data())
+    for seed, (kind, knots) in enumerate(((HALO, [[0.1, 3, -2, 0.4]]), (SURFACE, np.empty((0, 4))))):
         outline = Outline(kind, 3.0, 0.3 * normal(SHARED + FORMULAS[kind].latent).numpy())
-        solutions.append(Solution(outline, settings.scene, settings.fit, 0.8, np.array(knots)))
-    bars, side = Bars.quoted(data()), problem.field.waves
-    centres = Centres(normal(2, side, side), [normal(len(each.latents), seed=1) for each in solutions])
-    batch = _Batch(problem, solutions, replace(bars, common=2 * bars.own).loss(data()), centres if drawn else None)
-    batch.linearise()
-    x = batch.start + 0.1 * normal(*batch.start.shape)
-    x[:, -batch.sizes[2] :] = 0.1 * (batch.low.clamp(min=-1) + 2 * batch.high.clamp(max=1))
-    gradient = batch(x)[1]
-    for part in torch.arange(x.shape[1]).split(batch.sizes):  # the field, the outline and the unknowns
+        centre = Centre(normal(*problem.field.steps.shape, seed=seed), normal(len(outline.latents), seed=1))
+        solution = Solution(outline, settings.scene, settings.fit, 0.8, np.array(knots))
+        runs.append(Run(problem, solution, loss, centre if drawn else None))
+    return problem, runs
+
+
+def begun(kind, likelihood, problem, runs):
+    descent = kind(likelihood, problem.field.basis, [run.terms for run in runs], 3.0, 200)
+    descent.begin([run.start for run in runs], [run.mix for run in runs])
+    return descent
+
+
+@pytest.mark.parametrize("drawn", [False, True])
+def test_the_costs_gradient_is_its_slope(drawn):
+    problem, runs = two_runs(drawn)
+    descent = begun(PlainDescent, problem.likelihood, problem, runs)
+    x = descent.optimiser.x + 0.1 * normal(*descent.optimiser.x.shape)
+    x[:, -descent.sizes[2] :] = 0.1 * (descent.mix.low.clamp(min=-1) + 2 * descent.mix.high.clamp(max=1))
+    gradient = descent.cost(x)[1]
+    for part in torch.arange(x.shape[1]).split(descent.sizes):  # the field, the outline and the unknowns
         step = torch.zeros_like(x).index_copy_(1, part, 1e-5 * normal(2, len(part)))
-        slope = (batch(x + step)[0] - batch(x - step)[0]) / 2
+        slope = (descent.cost(x + step)[0] - descent.cost(x - step)[0]) / 2
         assert (gradient * step).sum(dim=1).numpy() == pytest.approx(slope.numpy(), rel=1e-5)
+
+
+@pytest.mark.parametrize("build", kernels.available())
+@pytest.mark.parametrize(("drawn", "npix"), [(False, 32), (True, 27)])
+def test_the_kernels_descend_as_the_reference_does(build, drawn, npix):
+    problem, runs = two_runs(drawn, npix)
+    fused = CpuEvaluator(problem.geometry, torch.device("cpu"), torch.float32, True, build)
+    twins = begun(CpuDescent, fused, problem, runs), begun(PlainDescent, problem.likelihood, problem, runs)
+
+    def agree(passes, moving):  # single precision's rounding grows with each pass
+        assert relative_error(*(each.advance(passes, moving).double() for each in twins)) < 1e-4
+        for ours, reference in zip(*(each.vectors() for each in twins), strict=True):
+            assert relative_error(ours.double(), reference) < 1e-3
+
+    agree(6, [0, 1])
+    resting = twins[0].vectors()[0]
+    agree(3, [1])
+    assert torch.equal(twins[0].vectors()[0], resting)
+    vectors = twins[1].vectors()
+    for run, x in zip(runs, vectors, strict=True):
+        run.relinearise(x)
+    for each in twins:
+        each.begin(vectors, [run.mix for run in runs])
+    agree(4, [0, 1])
+    ours, reference = (each.advance(400, [0, 1])[:, -1] for each in twins)  # past the end of their memory
+    assert ours.numpy() == pytest.approx(reference.numpy(), rel=1e-3)
 
 
 def minimised(function, x, passes, reach=3.0):

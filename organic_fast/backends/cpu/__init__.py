@@ -37,18 +37,18 @@ class _Run:
 
     def _times_dense(self, z: Floats) -> Floats:
         # einsum runs on one thread. A BLAS call would leave its threads spinning on the cores that the steps need.
-        return np.einsum("fi,i->f", self.dense, z[: self.dense.shape[1]])
+        return np.einsum("if,i->f", self.dense, z[: len(self.dense)])
 
     @property
     def z(self) -> Floats:
-        return self.state["latent"][0, : self.dense.shape[1]]
+        return self.state["latent"][0, : len(self.dense)]
 
     def _settle_dense(self) -> None:
         """Bring a chain's dense weights up to date with the steps of its last dense stage."""
         self.state.pop("collapse", None)
         if "sums" in self.state:
             dense = torch.from_numpy(self.dense if self.owns_dense else self.dense.copy())
-            dense.addmm_(torch.from_numpy(self.state.pop("sums")).T, self.mix.T, alpha=-1)
+            dense.addmm_(self.mix, torch.from_numpy(self.state.pop("sums")), alpha=-1)
             self.dense, self.owns_dense = dense.numpy(), True
 
     def start_stage(self, stage: Stage) -> None:
@@ -63,7 +63,7 @@ class _Run:
             collapsed = collapse(torch.from_numpy(self.z)[None])
             self.state["collapse"], self.mix = floats(torch.cat([collapsed.poles, collapsed.weights])), collapsed.mix[0]
             if self.backend.job.chained:
-                self.state["sums"] = np.zeros((POLES, len(self.dense)), dtype=np.float32)
+                self.state["sums"] = np.zeros((POLES, self.dense.shape[1]), dtype=np.float32)
 
 
 class _CpuBatch(Batch):
@@ -127,8 +127,8 @@ class CpuBackend(Backend):
         model, geometry = layout.model(module, job.prior), likelihood.plan
         self.pool = Pool(lambda: module.Stepper(model, geometry))
         self.weights = {name: floats(w)[None] for name, w in layout.generator_weights(generator).items()}
-        self.dense = floats(generator.dense.weight)
-        self.bias = floats(generator.dense.bias) if generator.spec.bias else np.zeros(len(self.dense), dtype=np.float32)
+        self.dense = floats(generator.dense.weight.T)
+        self.bias = floats(generator.dense.bias) if generator.spec.bias else np.zeros_like(self.dense[0])
 
     @staticmethod
     def declines(job: Job) -> str | None:

@@ -91,7 +91,9 @@ def proposals(problem: Problem, like: Solution, bars: Bars, priors: Sequence[Pri
         racing = {x: racing[x] for x, found in reached.items() if x is priors[0] or found[0][0] <= lag * least}
     most = _LAGS[-1] * least if len(priors) > 1 else math.inf
     if problem.settings.formulas:
-        most = min(most, _HOPELESS * max(chi2_under(soft, problem.data, problem.residuals_of(like)) / len(soft.own), 0.1))
+        most = min(
+            most, _HOPELESS * max(chi2_under(soft, problem.data, problem.residuals_of(like)) / len(soft.own), 0.1)
+        )
     found = sorted((pair for pairs in reached.values() for pair in pairs), key=lambda pair: pair[0])
     return [solution for misfit, solution in found[:count] if misfit < most]
 
