@@ -28,7 +28,8 @@ _FLOORS = 0.3
 # The generators race. After each round, one drops out if its misfit is more than so many times the leader's. The first
 # two rounds score so many random images of 128 pixels, the third fits the best briefly, and the last fits them fully.
 _LAGS, _GLANCES = (1.4, 1.15, 1.6, 4.0), (20, 64)
-_HOPELESS = 15.0  # times the misfit of the survey's image, beyond which a generator's is not worth a pixel field
+# A generator's image is not worth a pixel field if its misfit is this many times the survey's, or that of a close fit.
+_HOPELESS, _CLOSE = 15.0, 0.1
 # The search is brief where a formula already needs no stronger field than this. It is long for a generator with so few
 # latent values that each moves the whole pattern, since most starts then end in a local minimum.
 _WELL_OUTLINED, _FEW_LATENTS = 0.7, 12
@@ -91,9 +92,8 @@ def proposals(problem: Problem, like: Solution, bars: Bars, priors: Sequence[Pri
         racing = {x: racing[x] for x, found in reached.items() if x is priors[0] or found[0][0] <= lag * least}
     most = _LAGS[-1] * least if len(priors) > 1 else math.inf
     if problem.settings.formulas:
-        most = min(
-            most, _HOPELESS * max(chi2_under(soft, problem.data, problem.residuals_of(like)) / len(soft.own), 0.1)
-        )
+        surveyed = chi2_under(soft, problem.data, problem.residuals_of(like)) / len(problem.data)
+        most = min(most, _HOPELESS * max(surveyed, _CLOSE))
     found = sorted((pair for pairs in reached.values() for pair in pairs), key=lambda pair: pair[0])
     return [solution for misfit, solution in found[:count] if misfit < most]
 

@@ -107,11 +107,8 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     wide_floors, floors = bars.softened(problem.data, 1), bars.softened(problem.data, 0.3)
     starts = [_best_size(problem, kind, scenes, wide_floors) for kind, scenes in trials]
     if settings.start is not None:
-        starts.append(
-            replace(
-                given, outline=Outline(START, settings.start.ps, np.zeros(SHARED)), amplitude=FIRST_AMPLITUDES[START]
-            )
-        )
+        outline = Outline(START, settings.start.ps, np.zeros(SHARED))
+        starts.append(replace(given, outline=outline, amplitude=FIRST_AMPLITUDES[START]))
     found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
     found = [_or_turned(problem, *pair, floors) for pair in found]
 
