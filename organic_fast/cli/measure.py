@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ..errors import check_choice
+from ..errors import InputError, check_choice
 from ..files import as_path, atomic
 
 
@@ -20,6 +20,8 @@ def run(args: Namespace) -> None:
     if args.out:
         check_choice(f"The suffix of {args.out}", as_path(args.out).suffix, (".csv", ".ecsv", ".tex", ".fits"))
     table = load_either(args.folder).table(*args.kinds)
+    if not len(table):
+        raise InputError(f"There is nothing to measure in {args.folder}. In Python, profile() suits any image.")
     print(*table.pformat(max_lines=-1, max_width=-1, align=["<", *">" * (len(table.columns) - 2), "<"]), sep="\n")
     if args.out:
         with atomic(args.out, overwrite=args.overwrite) as partial:

@@ -21,6 +21,7 @@ from .image import FAINT, draw_image, visible_radius
 
 _TILE, _PITCH, _COLUMNS, _MOST_TILES = 2.0, (2.1, 2.35), 6, 36  # inches; inches across and down
 _MAP = 3.6  # inches
+_LEAST_RANGE = 0.1  # of a map's colour scale, as a share of its highest value or of 1
 _ROWS = 6  # of each observable, in the figure of spectra
 _FRAMES_A_SECOND, _FRAME_DPI = 2, 100
 
@@ -95,9 +96,12 @@ def _map(
     axes, known = panel(figure, box), values[np.isfinite(values)]
     drawn = draw_image(axes, values, result.ps, None, result.sparco, radius=radius, peak=1)
     low, high = np.percentile(known, [1, 99]) if len(known) else (0, 1)
+    # Where the data show no colour, a map is even but for rounding, which must not fill the scale.
+    margin = max(_LEAST_RANGE * max(abs(high), 1) - (high - low), 0) / 2
+    low, high = low - margin, high + margin
     drawn.set(cmap=colormaps[cmap].with_extremes(bad="0.6"), clim=(low, high))
     if cmap == "RdBu_r":
-        drawn.set_clim(-(reach := max(abs(low), abs(high), 1e-3)), reach)
+        drawn.set_clim(-(reach := max(abs(low), abs(high))), reach)
     colour_bar(figure, box, drawn, label)
     return axes
 

@@ -12,6 +12,7 @@ from organic_fast import plots
 from organic_fast.engine.result import KEPT, OUTRANKED, RIVAL
 from organic_fast.plots.errors import contours, draw_contours
 from organic_fast.plots.losses import loss_figure
+from organic_fast.plots.planes import _map
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -88,6 +89,12 @@ def test_the_asymmetry_is_drawn_with_its_threshold(errors):
     axes, limit = errors.plot().axes[2], errors.asymmetry_threshold
     np.testing.assert_array_equal(axes.images[0].get_array(), errors.asymmetry)
     assert list(axes.collections[0].levels) == [-limit, limit]
+
+
+def test_rounding_does_not_fill_the_scale_of_an_even_map():
+    even = 2 + 1e-7 * np.random.default_rng(0).normal(size=blob().shape)
+    low, high = _map(Figure(), 0, make_result(), even, 5, "", "Spectral").images[0].get_clim()
+    assert (low, high) == pytest.approx((1.9, 2.1), abs=1e-5)
 
 
 def test_every_status_has_a_curve_that_ends_where_its_fit_did(tmp_path):
