@@ -1,11 +1,10 @@
-"""Whether the measurements' errors hold the truth, on simulated rings, stellar surfaces and binaries, and their cost.
+"""Whether the measurements' errors hold the truth, on simulated rings, stellar surfaces and binaries.
 
 Each source has random values, is observed with the VLTI, and is imaged with the defaults.
 """
 
 import argparse
 import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -65,8 +64,6 @@ def ring(seed: int, nboot: int) -> Iterator[Miss]:
     if seed % 3 == 0:
         change = errors.difference(observed(parts, seed + 1000, nboot, star))
         yield "difference: peak / threshold", abs(change.significance).max(), change.threshold
-    if seed % 10 == 0:
-        costs(errors, "ring", "profile", "convolved", "points")
 
 
 def two_rings(seed: int, nboot: int) -> Iterator[Miss]:
@@ -95,8 +92,6 @@ def surface(seed: int, nboot: int) -> Iterator[Miss]:
         [of.LimbDarkenedDisc(1 - LEFT - 0.025 * len(spots), diameter, darkening), *spots], seed, nboot, **FADING
     )
     yield from misses("star", errors.diameter(), diameter=diameter, darkening=darkening)
-    if seed % 10 == 1:
-        costs(errors, "diameter")
 
 
 def binary(seed: int, nboot: int) -> Iterator[Miss]:
@@ -108,15 +103,6 @@ def binary(seed: int, nboot: int) -> Iterator[Miss]:
     parts = [of.UniformDisc(first, 0.5, spectrum=HOT), of.Point(first * ratio, spectrum=HOT, **place)]
     errors = observed([*parts, of.Gaussian(disc, 4, 40, 30, spectrum=HOT)], seed, nboot)
     yield from misses("companion", errors.points()[1], ratio=ratio, separation=separation, pa=pa)
-
-
-def costs(errors: of.Errors, *methods: str) -> None:
-    rows = np.arange(1000) % len(errors.cube)
-    many = replace(errors, number=np.arange(1, 1001), cube=errors.cube[rows], values=errors.values[rows])
-    for method in methods:
-        start = time.process_time()
-        getattr(many, method)()
-        print(f"{method} of 1,000 draws, {len(errors.image)} pixels wide: {time.process_time() - start:.1f} CPU s")
 
 
 SOURCES: dict[str, Any] = {"ring": ring, "rings": two_rings, "surface": surface, "binary": binary}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -74,7 +75,9 @@ def _as_fitted(result: Reconstruction) -> Residuals | None:
         settings = check_settings(
             data, None, prior="none", smearing=result.settings.smearing, noise=noise, device="cpu"
         )
-        modelled = {name: replace(data.used[name], value=values) for name, values in data.split(model).items()}
+        modelled: dict[str, Any] = {
+            name: replace(data.used[name], value=values) for name, values in data.split(model).items()
+        }
         wave, lines = np.unique(data.sampling.wave), result.planes.lines if result.planes else ()
         kept = sorted(each for line in lines for each in wave[(line[0] < wave) & (wave < line[-1])])
         data, of_model = (reduced(replace(settings, data=each), kept) for each in (data, replace(data, **modelled)))

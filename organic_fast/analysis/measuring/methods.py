@@ -217,10 +217,11 @@ class Measuring(ABC):
         table = Table(
             rows=rows or None, names=("quantity", "value", "error", "noise", "unit"), dtype=(str, *[float] * 3, str)
         )
+        has_errors = np.isfinite(table["error"]).any()
         for name, form in (("value", ".6g"), ("error", ".2g"), ("noise", ".2g")):
             table[name] = np.ma.masked_invalid(table[name].data) if np.isnan(table[name]).any() else table[name]
             table[name].format = form
-        return table if any(math.isfinite(row[2]) for row in rows) else table[["quantity", "value", "unit"]]
+        return table if has_errors else table[["quantity", "value", "unit"]]
 
     @property
     def _image_outshines_star(self) -> bool:
