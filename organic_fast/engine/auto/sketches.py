@@ -12,6 +12,7 @@ from .laplace import AMPLITUDES, Linear, Posterior, chi2_under
 from .problem import Problem
 from .solution import EAST, NORTH, Solution
 from .stars import with_star
+from .unknowns import LARGEST
 
 # Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
 _RADII = {HALO: np.geomspace(0.3, 14, 12), RING: np.geomspace(1, 18, 32), SURFACE: np.geomspace(0.8, 26, 72)}
@@ -20,6 +21,7 @@ _STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
 _IN_THE_RUNNING = 2.0  # times the lowest cost
 _POOR = 2.0  # the cost for each point, under floors, of a sketch that has missed the source
 _POINT = 0.42  # lambda / 2B, in radius. Four of the survey's pixels have 0.4.
+_AS_GOOD, _LEFT_OVER = 1.3, 0.02  # a disc's cost over that of the outline it replaces, and the flux it leaves a halo
 _FORESEEN = 0.2  # the least share of a knot's gain that the linear model foresees
 _KNOT_GAIN = 0.75, 15.0  # a knot must cut the cost to this share, and by this much
 
@@ -89,6 +91,33 @@ def _is_a_point(problem: Problem, solution: Solution) -> bool:
     return max(frame.radius(image), offset) < _POINT * problem.resolution and solution.outline.kind != START
 
 
+def _with_knots(problem: Problem, wide: Problem, solution: Solution, now: float, bars: Bars) -> tuple[Solution, float]:
+    """With each knot that cuts the cost by much."""
+    while len(solution.knots) < knots.MOST_KNOTS:
+        new, sigmas = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), bars))
+        needed = max(0.1 * now, _KNOT_GAIN[1])
+        new = new[sigmas**2 / 2 > _FORESEEN * needed]
+        tried = [refined(problem, solution.with_knots(knot[None]), bars, 3) for knot in new[:2]]
+        if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > now - needed:
+            break
+        trial, reached = refined(problem, best[0], bars)
+        if reached > _KNOT_GAIN[0] * now:
+            break
+        solution, now = trial, reached
+    return solution, now
+
+
+def _as_disc(problem: Problem, solution: Solution) -> Solution | None:
+    """With a knot in place of an outline so small that the pixels draw it poorly, as a star of a binary is."""
+    image, frame = problem.image(solution), problem.frame
+    diameter, largest = 8**0.5 * frame.radius(image), LARGEST * problem.resolution
+    if diameter > 1.2 * largest or solution.outline.kind == START or len(solution.knots) == knots.MOST_KNOTS:
+        return None
+    disc = [(1 - _LEFT_OVER) * solution.smooth_flux, *frame.centroid(image.square()), min(diameter, largest)]
+    halo = Outline(HALO, largest, np.zeros(SHARED + problem.bodies[HALO].latent), *disc[1:3])
+    return replace(solution, outline=halo, amplitude=FIRST_AMPLITUDES[HALO], knots=np.vstack([solution.knots, disc]))
+
+
 def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     """One for each way of explaining the data that is worth a pixel field."""
     settings, unit = problem.settings, problem.resolution
@@ -122,20 +151,12 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
             if (pair := refined(problem, refined(problem, moved, wide_floors, 4)[0], floors))[1] < now / 2:
                 found.append(pair)
                 solution, now = pair
-    pointed = None
-    while len(solution.knots) < knots.MOST_KNOTS:
-        new, sigmas = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), floors))
-        needed = max(0.1 * now, _KNOT_GAIN[1])
-        new = new[sigmas**2 / 2 > _FORESEEN * needed]
-        tried = [refined(problem, solution.with_knots(knot[None]), floors, 3) for knot in new[:2]]
-        if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > now - needed:
-            break
-        trial, reached = refined(problem, best[0], floors)
-        if reached > _KNOT_GAIN[0] * now:
-            break
-        pointed = solution = trial
-        now = reached
+    pointed, now = _with_knots(problem, wide, solution, now, floors)
+    grown = [pointed] * (pointed is not solution)
+    if discs := _as_disc(problem, pointed):
+        discs, reached = _with_knots(problem, wide, *refined(problem, discs, floors), floors)
+        grown += [discs] * (reached < _AS_GOOD * now)
     # A halo can become anything, so it always goes on. The stiffer outlines must already be in the running.
     least = min(reached for _, reached in found)
     kept = [each for each, reached in found if each.outline.kind in (HALO, START) or reached < _IN_THE_RUNNING * least]
-    return kept + ([pointed] if pointed else [])
+    return kept + grown

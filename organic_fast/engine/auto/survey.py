@@ -35,9 +35,7 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     if learned.distrusted or not is_anchored:
         # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
         # A second try believes all the data, and takes in the long baselines by degrees.
-        halos = [
-            each for each in starts if each.outline.kind == HALO and not each.scene.shapes and not best.scene.shapes
-        ]
+        halos = [each for each in starts if each.outline.kind == HALO and not each.scene.shapes]
         solutions = [replace(best, amplitude=1.5 * FIRST_AMPLITUDES[HALO]), *halos[:1]]
         for level, share in _TAPERS:
             tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
