@@ -75,7 +75,7 @@ def _best(starts: Starts, fdata: Tensor, count: int) -> tuple[Starts, Tensor]:
     return starts[order], fdata[order]
 
 
-def tournament(task: Task, search: Search, winners: int) -> tuple[Starts, Tensor]:
+def tournament(task: Task, search: Search, winners: int, fewest: int = _FEWEST_CONTENDERS) -> tuple[Starts, Tensor]:
     """The winners, best first, and their fdata."""
-    *_, last = rounds(task, search, winners, max(winners * search.contenders, _FEWEST_CONTENDERS))
+    *_, last = rounds(task, search, winners, max(winners * search.contenders, fewest))
     return last

@@ -11,7 +11,7 @@ from . import knots
 from .laplace import AMPLITUDES, Linear, Posterior, chi2_under
 from .problem import Problem
 from .solution import EAST, NORTH, Solution
-from .stars import with_star
+from .stars import as_knot, has_found_star, with_star
 from .unknowns import LARGEST
 
 # Trial radii in lambda / 2B. A surface's are close together, since its visibility has nulls that a fit cannot cross.
@@ -92,7 +92,7 @@ def _is_a_point(problem: Problem, solution: Solution) -> bool:
 
 
 def _with_knots(problem: Problem, wide: Problem, solution: Solution, now: float, bars: Bars) -> tuple[Solution, float]:
-    """With each knot that cuts the cost by much."""
+    """With each knot that cuts the cost by much. A first that gains less is kept too, for the evidence to judge."""
     while len(solution.knots) < knots.MOST_KNOTS:
         new, sigmas = knots.in_residuals(wide, Posterior(Linear(problem, solution, with_field=False), bars))
         needed = max(0.1 * now, _KNOT_GAIN[1])
@@ -101,9 +101,11 @@ def _with_knots(problem: Problem, wide: Problem, solution: Solution, now: float,
         if not tried or (best := min(tried, key=lambda pair: pair[1]))[1] > now - needed:
             break
         trial, reached = refined(problem, best[0], bars)
-        if reached > _KNOT_GAIN[0] * now:
+        is_plain, is_first = reached <= _KNOT_GAIN[0] * now, not len(solution.knots)
+        if is_plain or is_first:
+            solution, now = trial, reached
+        if not is_plain:
             break
-        solution, now = trial, reached
     return solution, now
 
 
@@ -113,8 +115,11 @@ def _as_disc(problem: Problem, solution: Solution) -> Solution | None:
     diameter, largest = 8**0.5 * frame.radius(image), LARGEST * problem.resolution
     if diameter > 1.2 * largest or solution.outline.kind == START or len(solution.knots) == knots.MOST_KNOTS:
         return None
-    disc = [(1 - _LEFT_OVER) * solution.smooth_flux, *frame.centroid(image.square()), min(diameter, largest)]
-    halo = Outline(HALO, largest, np.zeros(SHARED + problem.bodies[HALO].latent), *disc[1:3])
+    east, north = frame.centroid(image.square())
+    if has_found_star(problem, solution) and np.hypot(east, north) < diameter / 2:  # it was only the disc's middle
+        solution = replace(merged := as_knot(problem, solution), knots=merged.knots[:-1])
+    disc = [(1 - _LEFT_OVER) * solution.smooth_flux, east, north, min(diameter, largest)]
+    halo = Outline(HALO, largest, np.zeros(SHARED + problem.bodies[HALO].latent), east, north)
     return replace(solution, outline=halo, amplitude=FIRST_AMPLITUDES[HALO], knots=np.vstack([solution.knots, disc]))
 
 
