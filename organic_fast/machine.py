@@ -28,14 +28,19 @@ def check_memory(what: str, size: int) -> None:
         raise InputError(f"{needs}, which this process cannot have. Ask for fewer, or give the job more memory.")
 
 
-def _can_have(size: int) -> bool:
+def spare_memory() -> int:
+    """The bytes by which this process may still grow."""
     limits = [*_cgroup_limits("memory", "memory.max"), *_cgroup_limits("memory", "memory.limit_in_bytes")]
     limit = min([psutil.virtual_memory().total, *(int(words[0]) for words in limits)])
+    return limit - psutil.Process().memory_info().rss
+
+
+def _can_have(size: int) -> bool:
     try:
         mmap.mmap(-1, size).close()  # this touches no memory, but fails under a `ulimit -v` that is too low
     except OSError:
         return False
-    return psutil.Process().memory_info().rss + size <= limit
+    return size <= spare_memory()
 
 
 @cache

@@ -83,18 +83,31 @@ def choose_likelihood(name: str, device: torch.device, dtype: torch.dtype) -> st
     return name
 
 
-def make_likelihood(geometry: Geometry, name: str, device: torch.device, dtype: torch.dtype) -> Evaluator:
-    """For images in FITS orientation. "auto" takes the Triton kernels only once they have matched the reference."""
-    chosen = choose_likelihood(name, device, dtype)
+def make_likelihood(
+    geometry: Geometry, name: str, device: torch.device, dtype: torch.dtype, may_use_cpu: bool = False
+) -> Evaluator:
+    """For images in FITS orientation. "auto" takes the Triton kernels only once they have matched the reference.
+
+    With `may_use_cpu`, it leaves a card that cannot run them for the C++ kernels.
+    """
+    chosen, fault, cpu = choose_likelihood(name, device, dtype), None, torch.device("cpu")
     if chosen == "triton":
         from .triton.evaluator import TritonEvaluator  # which imports Triton
         from .triton.trial import likelihood_fault
 
         if name != "auto" or not (fault := likelihood_fault(geometry, device)):
             return TritonEvaluator(geometry, device, dtype, mirrored=True)
-        warnings.warn(f"The likelihood runs in plain PyTorch, not in Triton, since {fault}.", stacklevel=2)
+    if may_use_cpu and choose_likelihood(name, cpu, dtype) == "cpu":
+        chosen, device = "cpu", cpu
+    if fault:
+        where = "on the CPU" if chosen == "cpu" else "in plain PyTorch"
+        warnings.warn(f"The likelihood runs {where}, not in Triton, since {fault}.", stacklevel=2)
     return (CpuEvaluator if chosen == "cpu" else ReferenceEvaluator)(geometry, device, dtype, mirrored=True)
 
 
 def descent_for(likelihood: Evaluator) -> type[Descent]:
+    if likelihood.name == "triton":
+        from .triton.descent import ReplayedDescent  # which imports Triton
+
+        return ReplayedDescent
     return CpuDescent if isinstance(likelihood, CpuEvaluator) else PlainDescent

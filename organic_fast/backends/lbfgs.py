@@ -18,27 +18,35 @@ class Lbfgs:
     device, and no run affects another. The inverse Hessian has the compact form of Byrd, Nocedal and Schnabel (1994).
     """
 
-    def __init__(self, x: Tensor, reach: float, passes: int) -> None:
-        """No step is longer than `reach`. Room is made for about this many `passes`."""
+    def __init__(self, x: Tensor, reach: float, passes: int, fixed: bool = False) -> None:
+        """No step is longer than `reach`. Room is made for about this many `passes`.
+
+        With `fixed`, every pass works on all of that room and so does the same operations, which a card can replay.
+        """
         (runs, size), memory = x.shape, max(1, min(passes, MEMORY))
-        self.x, self.reach, self.known = x, reach, 0
-        self.pairs = x.new_empty(runs, 2 * memory, size)  # each step s, and after it the change y in the gradient
-        # The inverse of the upper triangle of s_i . y_j, and y_i . y_j.
+        self.x, self.gradient, self.reach, self.fixed = x.clone(), torch.empty_like(x), reach, fixed
+        self.value, self.length = x.new_empty(2, runs)
+        self.moving = x.new_ones(runs, dtype=torch.bool)
+        # How many pairs are in use, and the place of the next.
+        self.known, self.slot = memory if fixed else 0, x.new_zeros(1, dtype=torch.int64)
+        # Each step s with the change y in the gradient, and their products with the gradient.
+        self.pairs = (x.new_zeros if fixed else x.new_empty)(runs, memory, 2, size)
+        self.along = x.new_zeros(runs, 2 * memory, 1, dtype=torch.float64)
+        # The inverse of the upper triangle of s_i . y_j, which is zero for a pair that is not there, and y_i . y_j.
         self.inverse, self.changes = x.new_zeros(2, runs, memory, memory, dtype=torch.float64)
         self.curvatures = x.new_zeros(runs, memory, 1, dtype=torch.float64)  # s_i . y_i
         self.scale = x.new_zeros(runs, 1, 1, dtype=torch.float64)  # of the first guess at the inverse Hessian
 
     def begin(self, objective: Objective) -> None:
         """Go on from `x` under an objective that is new, or slightly changed. What is known of the curvature stays."""
-        self.objective, (self.value, self.gradient) = objective, objective(self.x)
-        cautious = 0.1 / self.gradient.norm(dim=1).clamp(min=1e-30).double()[:, None, None]
-        self.scale, self.length = torch.where(self.scale > 0, self.scale, cautious), torch.ones_like(self.value)
-        self.along = torch.bmm(self.gradient[:, None], self.pairs[:, : 2 * self.known].mT).double().mT
+        self.objective, (value, gradient) = objective, objective(self.x)
+        self.value.copy_(value), self.gradient.copy_(gradient), self.length.fill_(1)
+        cautious = 0.1 / gradient.norm(dim=1).clamp(min=1e-30).double()[:, None, None]
+        torch.where(self.scale > 0, self.scale, cautious, out=self.scale)
+        self.along[:, : 2 * self.known] = torch.bmm(gradient[:, None], self._pairs().mT).mT
 
-    def step(self, moving: Tensor | bool = True) -> Tensor:
+    def step(self) -> Tensor:
         """One pass of the runs that are `moving`. Returns the (runs,) values reached."""
-        if self.known == self.inverse.shape[1]:
-            self.known, self.along = 0, self.along[:, :0]
         step = self._direction()
         length = torch.minimum(self.length, self.reach / step.norm(dim=1))
         slope = torch.linalg.vecdot(step.mul_(length[:, None]), self.gradient)
@@ -46,34 +54,42 @@ class Lbfgs:
         value, gradient = self.objective(trial)
         rise = value - self.value
         good = rise <= torch.add(_ROUNDING * self.value.abs(), slope.clamp(max=0), alpha=_SUFFICIENT)
-        good &= moving
+        good &= self.moving
         # The parabola through the two values and the slope has its lowest point at this share of the step.
         shorter = (slope / (slope - rise)).nan_to_num_(0).clamp_(0.1, 1).mul_(0.5 * length)
-        self.length, self.value = torch.where(good, 1, shorter), torch.where(good, value, self.value)
-        x, gradient = torch.where(good[:, None], trial, self.x), torch.where(good[:, None], gradient, self.gradient)
+        value, x = torch.where(good, value, self.value), torch.where(good[:, None], trial, self.x)
+        gradient = torch.where(good[:, None], gradient, self.gradient)
         self._remember(x - self.x, gradient - self.gradient, gradient)
-        self.x, self.gradient = x, gradient
-        return self.value
+        self.x.copy_(x), self.gradient.copy_(gradient), self.value.copy_(value)
+        self.length.copy_(shorter.masked_fill_(good, 1))
+        return value
+
+    def _pairs(self) -> Tensor:
+        return self.pairs[:, : self.known].flatten(1, 2)
 
     def _remember(self, step: Tensor, change: Tensor, gradient: Tensor) -> None:
-        k, self.known = self.known, self.known + 1
-        self.pairs[:, 2 * k], self.pairs[:, 2 * k + 1] = step, change
-        products = torch.bmm(torch.stack([gradient, change], dim=1), self.pairs[:, : 2 * k + 2].mT).double().mT
-        self.along, of_steps, of_changes = products[..., :1], products[:, ::2, 1:], products[:, 1::2, 1]
-        self.changes[:, k, : k + 1] = self.changes[:, : k + 1, k] = of_changes
+        slot, memory = self.slot, self.pairs.shape[1]
+        self.known = k = min(self.known + 1, memory)
+        self.pairs.index_copy_(1, slot, torch.stack([step, change], dim=1)[:, None])
+        products = torch.bmm(torch.stack([gradient, change], dim=1), self._pairs().mT).double().mT
+        self.along[:, : 2 * k], of_steps, of_changes = products[..., :1], products[:, ::2, 1:], products[:, 1::2, 1:]
+        self.changes[:, :k, :k].index_copy_(2, slot, of_changes).index_copy_(1, slot, of_changes.mT)
+        self.curvatures.index_copy_(1, slot, curvature := of_steps.index_select(1, slot))
         # A pair without positive curvature, as a failed step leaves, is given an infinite one and so has no effect.
-        self.curvatures[:, k : k + 1] = curvature = of_steps[:, k:]
-        usable = curvature > 0
-        self.inverse[:, k : k + 1, k : k + 1] = weight = torch.where(usable, curvature.reciprocal(), 0)
-        self.inverse[:, :k, k : k + 1] = (self.inverse[:, :k, :k] @ of_steps[:, :k]).mul_(-weight)
+        usable, inverse = curvature > 0, self.inverse[:, :k, :k]
+        column = (inverse @ of_steps).index_fill_(1, slot, -1).mul_(torch.where(usable, -1 / curvature, 0))
+        inverse.index_copy_(2, slot, column)
         bolder = torch.where(curvature < 0, 4 * self.scale, self.scale)  # the ground falls away ever more steeply
-        self.scale = torch.where(usable, curvature / of_changes[:, k:, None], bolder)
+        torch.where(usable, curvature / of_changes.index_select(1, slot), bolder, out=self.scale)
+        inverse.masked_fill_(slot.add_(1).remainder_(memory) == 0, 0)  # once the room is full, all is forgotten
+        if k == memory and not self.fixed:
+            self.known = 0
 
     def _direction(self) -> Tensor:
         k, start = self.known, self.gradient * -self.scale[:, 0].to(self.gradient)
-        inverse = self.inverse[:, :k, :k]
-        first = inverse @ self.along[:, ::2]
-        rest = torch.baddbmm(self.along[:, 1::2], self.changes[:, :k, :k], first, alpha=-1).mul_(self.scale)
+        inverse, along = self.inverse[:, :k, :k], self.along[:, : 2 * k]
+        first = inverse @ along[:, ::2]
+        rest = torch.baddbmm(along[:, 1::2], self.changes[:, :k, :k], first, alpha=-1).mul_(self.scale)
         second = inverse.mT @ rest.addcmul_(self.curvatures[:, :k], first, value=-1)
         weights = torch.cat([second, self.scale * first], dim=2).view(len(start), 1, 2 * k)
-        return start[:, None].baddbmm_(weights.to(start), self.pairs[:, : 2 * k])[:, 0]
+        return start[:, None].baddbmm_(weights.to(start), self._pairs())[:, 0]

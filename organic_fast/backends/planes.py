@@ -14,6 +14,7 @@ from ..physics.observations import Observations
 from ..physics.planes import Axes, ByEpoch, blended
 from .choice import make_likelihood
 from .likelihood import GRADIENT, Evaluator, Tables
+from .sums import grouped_sums
 
 
 class Entries:
@@ -31,7 +32,7 @@ class Entries:
     def sums(self, flux: Tensor, visibilities: Tensor) -> Tensor:
         """(count, planes) and (count, entries, 2) -> the (count, samples, 3) sums that `blended` takes."""
         parts = torch.nn.functional.pad(visibilities, (1, 0), value=1) * (flux[:, self.plane] * self.weight)[..., None]
-        return parts.new_zeros(len(parts), self.samples, 3).index_add(1, self.sample, parts)
+        return grouped_sums(parts, self.sample, self.samples, dim=1)
 
 
 class PlaneTransform:

@@ -59,7 +59,7 @@ def two_runs(drawn, npix=32):
         outline = Outline(kind, 3.0, 0.3 * normal(SHARED + FORMULAS[kind].latent).numpy())
         centre = Centre(normal(*problem.field.steps.shape, seed=seed), normal(len(outline.latents), seed=1))
         solution = Solution(outline, settings.scene, settings.fit, 0.8, np.array(knots))
-        runs.append(Run(problem, solution, loss, centre if drawn else None))
+        runs.append(Run(problem, solution, loss, centre if drawn else None, problem.seen(solution)))
     return problem, runs
 
 
@@ -74,9 +74,10 @@ def test_the_costs_gradient_is_its_slope(drawn):
     problem, runs = two_runs(drawn)
     descent = begun(PlainDescent, problem.likelihood, problem, runs)
     x = descent.optimiser.x + 0.1 * normal(*descent.optimiser.x.shape)
-    x[:, -descent.sizes[2] :] = 0.1 * (descent.mix.low.clamp(min=-1) + 2 * descent.mix.high.clamp(max=1))
+    sizes, mix = descent.cost.sizes, descent.cost.mix
+    x[:, -sizes[2] :] = 0.1 * (mix.low.clamp(min=-1) + 2 * mix.high.clamp(max=1))
     gradient = descent.cost(x)[1]
-    for part in torch.arange(x.shape[1]).split(descent.sizes):  # the field, the outline and the unknowns
+    for part in torch.arange(x.shape[1]).split(sizes):  # the field, the outline and the unknowns
         step = torch.zeros_like(x).index_copy_(1, part, 1e-5 * normal(2, len(part)))
         slope = (descent.cost(x + step)[0] - descent.cost(x - step)[0]) / 2
         assert (gradient * step).sum(dim=1).numpy() == pytest.approx(slope.numpy(), rel=1e-5)

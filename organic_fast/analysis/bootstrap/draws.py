@@ -11,6 +11,8 @@ import numpy as np
 import torch
 
 from ...backends.interface import Runs
+from ...backends.lbfgs import MEMORY
+from ...backends.memory import MEMORY_SHARE, free_bytes
 from ...engine.auto.posterior import Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.planes.posterior import PlaneSampler
@@ -19,10 +21,12 @@ from ...engine.reconstruction import Plan, as_planes, execute_chains
 from ...engine.result import Reconstruction
 from ...engine.settings import Settings
 from ...engine.task import Task
+from ...machine import spare_memory
 from ...physics.units import Array, Indices
 from ..resampling import NOISE, resample
 
-_POSTERIOR_BATCH, _PLANES_BATCH = 16, 4
+_POSTERIOR_BATCH, _PLANES_BATCH = 16, 4  # on the CPU
+_CARD_BATCH = 512  # at most, since a folder is saved only after each batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +124,24 @@ class PosteriorMaker:
     __getstate__ = DrawMaker.__getstate__
 
     def batch_size(self) -> int:
-        return _PLANES_BATCH if self.result.planes and self.result.planes.stack else _POSTERIOR_BATCH
+        if (device := self.sampler.problem.likelihood.device).type == "cpu":
+            return _PLANES_BATCH if isinstance(self.sampler, PlaneSampler) else _POSTERIOR_BATCH
+        most = MEMORY_SHARE * min(free_bytes(device), spare_memory()) / self._draw_bytes()
+        # A power of two stays the same from one job to the next, and with it the rounding.
+        return min(1 << int(math.log2(max(most, 1))), _CARD_BATCH)
+
+    def _draw_bytes(self) -> int:
+        """A generous guess, for the card and for the host: its past steps, images, tables and result."""
+        sampler, problem = self.sampler, self.sampler.problem
+        values, images, layers, planes = problem.field.waves**2, 1, 1, 1
+        unknowns = max(len(each.solution.free) + each.solution.knots.size for each in sampler.ensemble.members)
+        if isinstance(sampler, PlaneSampler):
+            stack, planes = sampler.stack, len(sampler.model.axes)
+            values, layers = sum(tie.values.size for tie in stack.ties), len(stack.layers)
+            images = sum(layer.spread.shape[1] for layer in stack.layers if layer.outline)
+        tables = (48 * layers + 16 * unknowns) * max(len(problem.data), len(problem.data.sampling))
+        pixels = 24 * images * problem.frame.npix**2 + 4 * planes * self.result.image.size
+        return 4 * (2 * MEMORY * (values + 2 * MEMORY) + pixels + tables)
 
     def __call__(self, numbers: Sequence[int]) -> Draws:
         data, seed, width = self.sampler.problem.data, self.settings.seed, len(self.result.fit.scene.named)

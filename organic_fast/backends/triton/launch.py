@@ -2,7 +2,7 @@
 
 import gc
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 
 MAX_RUNS = 65_535  # runs lie along the grid's second axis, which CUDA limits to this
 _CAPTURING = threading.Lock()  # torch allows one capture at a time in a process
+_thread = threading.local()  # for each device, the stream and the graph of this thread's last capture that allocated
 
 
 def on_card(device: torch.device) -> bool:
@@ -72,17 +73,20 @@ class Launch:
         self.kernel[self.grid](*self.args, **self.options)
 
 
-def run(launches: Iterable[Launch], device: torch.device) -> None:
+def run(launches: Iterable[Callable[[], object]], device: torch.device) -> None:
     with using(device):
         for launch in launches:
             launch()
 
 
 class Replay:
-    """Launches that are repeated many times: on a card, as a CUDA graph."""
+    """Launches that are repeated many times: on a card, as a CUDA graph.
 
-    def __init__(self, launches: list[Launch], device: torch.device) -> None:
-        self.launches, self.device, self.has_run = launches, device, False
+    Work that `allocates` may keep nothing in that memory, since all such graphs of a thread share it.
+    """
+
+    def __init__(self, launches: Sequence[Callable[[], object]], device: torch.device, allocates: bool = False) -> None:
+        self.launches, self.device, self.allocates, self.has_run = launches, device, allocates, False
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, times: int) -> None:
@@ -99,12 +103,15 @@ class Replay:
                     self.graph.replay()
 
     def _capture(self) -> torch.cuda.CUDAGraph:
-        """`torch.cuda.graph` would wait for the card and free its cached memory, though nothing here allocates."""
+        """`torch.cuda.graph` would wait for the card and free its cached memory."""
         graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
+        # PyTorch reuses a graph's memory only for a capture on the same stream that names its pool.
+        kept = vars(_thread) if self.allocates else {}
+        stream, last = kept.get(str(self.device)) or (torch.cuda.Stream(self.device), None)
         gc.disable()  # collecting an old graph would call CUDA and spoil this capture
         try:
-            with torch.cuda.stream(torch.cuda.Stream(self.device)):  # the default stream cannot be captured
-                graph.capture_begin(capture_error_mode="thread_local")
+            with torch.cuda.stream(stream):  # the default stream cannot be captured
+                graph.capture_begin(pool=None if last is None else last.pool(), capture_error_mode="thread_local")
                 try:
                     run(self.launches, self.device)
                 finally:
@@ -112,4 +119,5 @@ class Replay:
         finally:
             if collecting:
                 gc.enable()
+        kept[str(self.device)] = stream, graph
         return graph

@@ -47,7 +47,6 @@ LATENT_PARTS = 128  # the most pieces that the latent gradient's sum over featur
 SPREAD_NODES = 256  # the most nodes that one program takes back to the grid
 BATCH_ROWS = 32  # of a product whose rows are runs; it is fixed, so that one binary serves every batch
 MAX_BATCH = 2048  # runs; more would not fill a card any better
-MEMORY_SHARE = 0.3  # of free memory for one batch, since a caller may prepare the next while it holds the last
 LIKELIHOOD_BYTES = 1 << 30  # the most that a likelihood keeps in buffers between calls
 KEPT_SIZES = 16  # batch sizes whose launches and graphs are kept
 

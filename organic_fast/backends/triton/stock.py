@@ -7,18 +7,11 @@ from typing import Generic, TypeVar
 
 import torch
 
+from ..memory import MEMORY_SHARE, free_bytes
 from .launch import Memory
-from .settings import KEPT_SIZES, MAX_BATCH, MEMORY_SHARE
+from .settings import KEPT_SIZES, MAX_BATCH
 
 Work = TypeVar("Work")
-_INTERPRETER_MEMORY = 2**31  # bytes taken to be free where there is no card to ask
-
-
-def free_bytes(device: torch.device) -> int:
-    if device.type != "cuda":
-        return _INTERPRETER_MEMORY
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 class Buffers(Generic[Work]):

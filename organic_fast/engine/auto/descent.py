@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,47 +38,50 @@ def descend(
     if not passes:
         return list(solutions)
     losses = [loss] * len(solutions) if loss.ndim == 2 else loss
-    runs = [Run(problem, *own) for own in zip(solutions, losses, centres or [None] * len(solutions), strict=True)]
-    descent = descent_for(problem.likelihood)(
-        problem.likelihood, problem.field.basis, [run.terms for run in runs], _REACH, passes
-    )
-    moving, is_fitting = list(range(len(runs))), any(len(run.unknowns) for run in runs)
-    stride = passes if centres else _WINDOW  # a draw starts so near its end that one mix table serves
-    for done in range(0, passes, stride):
-        if done and done % _CHUNK == 0 and is_fitting:
-            vectors = descent.vectors()
-            for number in moving:
-                runs[number].relinearise(vectors[number])
-            descent.begin(vectors, [run.mix for run in runs])
-        elif not done:
-            descent.begin([run.start for run in runs], [run.mix for run in runs])
-        for number, costs in zip(moving, descent.advance(min(stride, passes - done), moving).tolist(), strict=True):
-            runs[number].costs += costs
-        if not (moving := [number for number in moving if centres or not runs[number].has_settled]):
-            break
-    return [run.solution_at(x) for run, x in zip(runs, descent.vectors(), strict=True)]
+    is_fitting = any(each.free or len(each.knots) for each in solutions)
+    blank, likelihood = [None] * len(solutions), problem.likelihood
+    given = solutions, losses, centres or blank, problem.all_seen(solutions) if is_fitting else blank
+    runs = [Run(problem, *own) for own in zip(*given, strict=True)]
+    descent = descent_for(likelihood)(likelihood, problem.field.basis, [run.terms for run in runs], _REACH, passes)
+    descent.begin([run.start for run in runs], [run.mix for run in runs])
+
+    # Which runs still move is decided on the device. The host looks only when it is time for a new mix table.
+    moving = torch.ones(len(runs), dtype=torch.bool, device=likelihood.device)
+    stride, costs, taken = passes if centres else _WINDOW, list[Tensor](), list[Tensor]()
+    for done in range(0, passes, stride):  # a draw starts so near its end that one mix table serves
+        if done and done % _CHUNK == 0:
+            if not (unsettled := moving.cpu().nonzero()[:, 0].tolist()):
+                break
+            if is_fitting:
+                vectors = descent.vectors()
+                for number in unsettled:
+                    runs[number].relinearise(vectors[number])
+                descent.begin(vectors, [run.mix for run in runs])
+        costs.append(descent.advance_where(min(stride, passes - done), moving).double())
+        taken.append(moving[:, None].expand_as(costs[-1]))
+        if done:
+            moving = moving & (costs[-2][:, -1] - costs[-1][:, -1] >= _SETTLED)
+    ends = zip(runs, descent.vectors(), *(torch.cat(x, dim=1).cpu().numpy() for x in (costs, taken)), strict=True)
+    return [replace(run.solution_at(x), costs=own[moved]) for run, x, own, moved in ends]
 
 
 class Run:
-    """One solution's fit."""
+    """One solution's fit. If it has unknowns, it needs the visibilities of its image, as `seen`."""
 
-    def __init__(self, problem: Problem, solution: Solution, loss: Tensor, centre: Centre | None) -> None:
-        self.problem, self.costs, field, amplitude = problem, list[float](), problem.field, solution.amplitude
+    def __init__(
+        self, problem: Problem, solution: Solution, loss: Tensor, centre: Centre | None, seen: Tensor | None
+    ) -> None:
+        self.problem, self.seen, field, amplitude = problem, seen, problem.field, solution.amplitude
         (logarithm, modes), anchor = problem.drawn(solution.outline), torch.from_numpy(solution.outline.latents)
         scales, limits = _latent_units(problem, solution)
         centre = centre or Centre(0 * field.steps, 0 * anchor)
         weights, offsets = field.weights * field.steps * amplitude, anchor - centre.latents
         self.terms = Terms(logarithm, modes, weights, field.steps, centre.waves, scales / limits, limits, offsets, loss)
-        self.seen = problem.seen(solution) if solution.free or len(solution.knots) else None
         self._linearise(solution)
 
         waves = 0 * field.steps if solution.waves is None else torch.from_numpy(solution.waves) / amplitude
         nudges = ((torch.from_numpy(solution.latents) - anchor) / limits).clamp(-0.99, 0.99).atanh() / self.terms.rates
         self.start = torch.cat([(waves / field.steps).flatten(), nudges, 0 * self.steps])
-
-    @property
-    def has_settled(self) -> bool:
-        return len(self.costs) >= 2 * _WINDOW and not self.costs[-_WINDOW - 1] - self.costs[-1] >= _SETTLED
 
     def _linearise(self, solution: Solution) -> None:
         self.unknowns = unknowns = Unknowns(self.problem, solution)
@@ -107,7 +109,6 @@ class Run:
             solution,
             waves=(waves.view_as(t.stretch) * t.stretch).numpy() * solution.amplitude,
             nudges=((nudges * t.rates).tanh() * t.limits).numpy(),
-            costs=np.array(self.costs),
         )
 
 

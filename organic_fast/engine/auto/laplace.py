@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...backends.sums import grouped_sums
 from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...physics.tangents import Tangents
@@ -30,11 +31,20 @@ _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
 AMPLITUDES = [0.17 * 1.5**step for step in range(10)]  # that the field may have: from 0.17 to 6.5
 
 
+class _Answer(NamedTuple):
+    """At one amplitude."""
+
+    root: Tensor  # of the posterior's precision
+    whitened: Tensor  # its mean, times the transpose of that root
+    occam: float  # the logarithm of the Occam factor
+    evidence: float  # the logarithm of the linear model's, up to a constant
+
+
 class _Solved(NamedTuple):
     bars: Bars
     curvature: Tensor
     pull: Tensor
-    by_amplitude: dict[float, tuple[Tensor, Tensor, float]]
+    by_amplitude: dict[float, _Answer]
 
 
 def cell_size(problem: Problem, image: Tensor) -> int:
@@ -79,6 +89,12 @@ class Linear:
         root = torch.linalg.cholesky(mix.new_empty(0, 0) if covariance is None else covariance)
         self.field_precision, self.field_volume = torch.cholesky_inverse(root), float(root.diagonal().log().sum())
 
+    @cached_property
+    def on_device(self) -> tuple[Tensor, Tensor]:
+        """`columns` and `field_precision`, where the algebra is done. With no field it is too little for a card."""
+        device = self.problem.likelihood.device if self.cells else "cpu"
+        return self.columns.to(device), self.field_precision.to(device)
+
     def _latent_changes(self) -> Tensor:
         """(latent, 2, samples). The transform needs positive images, so each slope is lifted, and that undone."""
         slopes = self.problem.drawn(self.solution.outline)[1]
@@ -113,14 +129,14 @@ class Linear:
 class Weights:
     """The inverse N^-1 of the noise's covariance, which for each row is diagonal plus one of rank 1."""
 
-    def __init__(self, bars: Bars, blocks: Tensor) -> None:
-        self.blocks, self.count = blocks, int(blocks.max()) + 1
-        self.own, self.shared = torch.from_numpy(bars.own), torch.from_numpy(bars.common / bars.own)
+    def __init__(self, bars: Bars, blocks: Tensor, device: torch.device | str = "cpu") -> None:
+        self.blocks, self.count = blocks.to(device), int(blocks.max()) + 1
+        self.own, self.shared = torch.from_numpy(np.stack([bars.own, bars.common / bars.own])).to(device)
         self.strength = 1 + self.sums(self.shared**2)
         self.any_shared = bool(bars.common.any())
 
     def sums(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.count, *values.shape[1:]).index_add_(0, self.blocks, values)
+        return grouped_sums(values, self.blocks, self.count)
 
     def _less_shared(self, columns: Tensor, factors: Tensor) -> Tensor:
         if not self.any_shared:
@@ -160,7 +176,7 @@ class Test:
 
     @classmethod
     def of(cls, score: Tensor, information: Tensor) -> "Test":
-        information = information.clamp(min=1e-100)
+        score, information = torch.stack([score, information.clamp(min=1e-100)]).cpu()
         return cls(score / information, 1 / information)
 
     @property
@@ -169,41 +185,44 @@ class Test:
 
 
 class Posterior:
-    """`nuisances` are further (points, count) columns with standard normal priors. They replace the bars' offsets."""
+    """`nuisances` are further (points, count) columns with standard normal priors. They replace the bars' offsets.
+
+    Its matrices, such as `curvature`, and its `pull` stay on the linear model's device. Its methods take and give CPU
+    tensors.
+    """
 
     def __init__(self, linear: Linear, bars: Bars, nuisances: Tensor | None = None) -> None:
-        self.linear, self.bars, self.weights = linear, bars, Weights(bars, linear.blocks)
-        self.columns = linear.columns if nuisances is None else torch.cat([linear.columns, nuisances], dim=1)
-        self.target = linear.target - (torch.from_numpy(bars.offset) if nuisances is None else 0)
+        self.linear, self.bars, (columns, self._field_precision) = linear, bars, linear.on_device
+        self.nuisances = linear.columns[:, :0] if nuisances is None else nuisances
+        self._weights = weights = Weights(bars, linear.blocks, columns.device)
+        self._columns = columns if nuisances is None else torch.cat([columns, nuisances.to(columns)], dim=1)
+        self._target = (linear.target - (torch.from_numpy(bars.offset) if nuisances is None else 0)).to(columns)
         if nuisances is not None or (solved := linear.solved) is None or not bars.equals(solved.bars):
-            white = self.weights.whitened(self.columns)
-            solved = _Solved(bars, _gram(white), (self.weights.whitened(self.target[:, None]).T @ white)[0], {})
+            white = weights.whitened(self._columns)
+            solved = _Solved(bars, _gram(white), (weights.whitened(self._target[:, None]).T @ white)[0], {})
             linear.solved = solved if nuisances is None else None
         _, self.curvature, self.pull, self._solved = solved
         self.amplitude = linear.solution.amplitude
 
-    def _at(self, amplitude: float) -> tuple[Tensor, Tensor, float]:
-        """The root of the posterior's precision, the whitened mean, and the logarithm of the Occam factor."""
+    def _at(self, amplitude: float) -> _Answer:
         if amplitude not in self._solved:
             cells, precision = self.linear.cells, self.curvature.clone()
-            precision[:cells, :cells].add_(self.linear.field_precision, alpha=amplitude**-2)
+            precision[:cells, :cells].add_(self._field_precision, alpha=amplitude**-2)
             precision.diagonal()[cells:] += 1
             precision.diagonal().mul_(1 + 1e-13)  # against rounding, where the data are extremely precise
             root = torch.linalg.cholesky(precision)
-            occam = -float(root.diagonal().log().sum()) - self.linear.field_volume - cells * math.log(amplitude)
-            self._solved[amplitude] = root, torch.linalg.solve_triangular(root, self.pull[:, None], upper=False), occam
+            whitened = torch.linalg.solve_triangular(root, self.pull[:, None], upper=False)
+            volume, squares = torch.stack([root.diagonal().log().sum(), whitened.square().sum()]).cpu().tolist()
+            occam = -volume - self.linear.field_volume - cells * math.log(amplitude)
+            self._solved[amplitude] = _Answer(root, whitened, occam, 0.5 * squares + occam)
         return self._solved[amplitude]
-
-    def _linear_evidence(self, amplitude: float) -> float:
-        _, mean, occam = self._at(amplitude)
-        return 0.5 * float(mean.square().sum()) + occam
 
     def choose_amplitude(self) -> None:
         """Climb to the amplitude of greatest evidence. The linear model is trusted for three steps."""
         first = place = int(abs(np.log(np.array(AMPLITUDES) / self.amplitude)).argmin())
         for way in (-1, 1):
             while 0 <= place + way < len(AMPLITUDES) and abs(place - first) < 3:
-                if self._linear_evidence(AMPLITUDES[place + way]) <= self._linear_evidence(AMPLITUDES[place]):
+                if self._at(AMPLITUDES[place + way]).evidence <= self._at(AMPLITUDES[place]).evidence:
                     break
                 place += way
         self.amplitude = AMPLITUDES[place]
@@ -213,52 +232,67 @@ class Posterior:
 
         It rests on the fit that was really reached, and on the linear model for a change of amplitude.
         """
-        solution = self.linear.solution
-        cost = (
-            self.weights.chi2(self.linear.residuals + torch.from_numpy(self.bars.offset)) + (solution.latents**2).sum()
-        )
+        solution, weights = self.linear.solution, Weights(self.bars, self.linear.blocks)
+        cost = weights.chi2(self.linear.residuals + torch.from_numpy(self.bars.offset)) + (solution.latents**2).sum()
         cost += 0 if solution.waves is None else (solution.waves**2).sum() / solution.amplitude**2
-        gain = self._linear_evidence(self.amplitude) - self._linear_evidence(solution.amplitude)
-        return float(self._at(solution.amplitude)[2] - cost / 2 + gain - self.weights.volume())
+        gain = self._at(self.amplitude).evidence - self._at(solution.amplitude).evidence
+        return float(self._at(solution.amplitude).occam - cost / 2 + gain - weights.volume())
 
     @property
-    def root(self) -> Tensor:
-        return self._at(self.amplitude)[0]
+    def _root(self) -> Tensor:
+        return self._at(self.amplitude).root
+
+    @cached_property
+    def _mean(self) -> Tensor:
+        return torch.linalg.solve_triangular(self._root.T, self._at(self.amplitude).whitened, upper=True)[:, 0]
 
     @cached_property
     def mean(self) -> Tensor:
-        return torch.linalg.solve_triangular(self.root.T, self._at(self.amplitude)[1], upper=True)[:, 0]
+        return self._mean.cpu()
 
     def covariance(self, which: Tensor) -> Tensor:
         """Of the parameters with these numbers."""
-        half = torch.linalg.solve_triangular(self.root, F.one_hot(which, len(self.root)).T.double(), upper=False)
-        return half.T @ half
+        half = torch.linalg.solve_triangular(
+            self._root, F.one_hot(which, len(self._root)).T.to(self._root), upper=False
+        )
+        return (half.T @ half).cpu()
+
+    def mends(self, noise: Tensor, moves: Tensor) -> Tensor:
+        """(parameters, draws) how far the mean moves beyond the prior's, whose first values move by (count, draws)
+        `moves`, when the data change by (points, draws) `noise`."""
+        columns = self._columns
+        misses = self._weights(noise.to(columns) - columns[:, : len(moves)] @ moves.to(columns))
+        return torch.cholesky_solve(columns.T @ misses, self._root).cpu()
 
     @cached_property
+    def _scores(self) -> Tensor:
+        return self._weights((self._target - self._columns @ self._mean)[:, None])[:, 0]
+
+    @property
     def scores(self) -> Tensor:
         """(points,) N^-1 times what the posterior's mean leaves unexplained."""
-        return self.weights((self.target - self.columns @ self.mean)[:, None])[:, 0]
+        return self._scores.cpu()
 
     def test(self, columns: Tensor) -> Test:
         """Of terms with these (points, count) columns."""
-        weighted = self.weights(columns)
-        absorbed = torch.linalg.solve_triangular(self.root, self.columns.T @ weighted, upper=False)
-        return Test.of(self.scores @ columns, (columns * weighted).sum(dim=0) - absorbed.square().sum(dim=0))
+        weighted = self._weights(columns := columns.to(self._columns))
+        absorbed = torch.linalg.solve_triangular(self._root, self._columns.T @ weighted, upper=False)
+        return Test.of(self._scores @ columns, (columns * weighted).sum(dim=0) - absorbed.square().sum(dim=0))
 
     @cached_property
     def _absorbed(self) -> Tensor:
-        return torch.linalg.solve_triangular(self.root.T, self.weights(self.columns), upper=True, left=False)
+        return torch.linalg.solve_triangular(self._root.T, self._weights(self._columns), upper=True, left=False)
 
     def test_points(self) -> Test:
         """Of an error in each single point: its residual against the model that all the other points predict."""
-        whole = self.weights.diagonal()
-        return Test.of(self.scores, torch.maximum(whole - self._absorbed.square().sum(dim=1), 1e-9 * whole))
+        whole = self._weights.diagonal()
+        return Test.of(self._scores, torch.maximum(whole - self._absorbed.square().sum(dim=1), 1e-9 * whole))
 
     def test_rows(self, shape: Tensor) -> Test:
         """Of an error of this (points,) shape in each row."""
-        sums = self.weights.sums
-        whole, absorbed = sums(shape * self.weights(shape[:, None])[:, 0]), sums(shape[:, None] * self._absorbed)
-        return Test.of(sums(shape * self.scores), torch.maximum(whole - absorbed.square().sum(dim=1), 1e-9 * whole))
+        sums, shape = self._weights.sums, shape.to(self._columns)
+        whole, absorbed = sums(shape * self._weights(shape[:, None])[:, 0]), sums(shape[:, None] * self._absorbed)
+        return Test.of(sums(shape * self._scores), torch.maximum(whole - absorbed.square().sum(dim=1), 1e-9 * whole))
 
 
 def _gram(columns: Tensor) -> Tensor:

@@ -102,7 +102,7 @@ def learn(linear: Linear) -> tuple[Learned, Posterior]:
 
     # The nights' terms are taken at their most likely sizes.
     which, gains = torch.arange(linear.columns.shape[1], len(posterior.mean)), np.zeros(len(spreads))
-    columns, gains[spreads > 0] = posterior.columns[:, which], posterior.mean[which].numpy() * spreads[spreads > 0]
+    columns, gains[spreads > 0] = posterior.nuisances, posterior.mean[which].numpy() * spreads[spreads > 0]
     spread = torch.linalg.cholesky(posterior.covariance(which))
     levels, excess = [], np.ones(len(data))
     for group, first in zip(groups, firsts, strict=False):

@@ -59,8 +59,7 @@ class _Start:
         """For (draws, points) changes of the data, and (draws, ...) means of the prior."""
         linear, posterior, solution, cells = self.linear, self.posterior, self.linear.solution, self.linear.cells
         moves = torch.cat([(waves.flatten(1).float() @ self.at_cells.T).double(), latents], dim=1).T
-        misses = posterior.weights(noise.T - linear.columns[:, : len(moves)] @ moves)
-        mends = torch.cholesky_solve(linear.columns.T @ misses, posterior.root)
+        mends = posterior.mends(noise.T, moves)
         waves = waves + (torch.cholesky_solve(mends[:cells], self.root).T.float() @ self.at_cells).view_as(waves)
         nudges, shifts = latents + mends[cells : len(moves)].T, mends[len(moves) :].T
         return [
@@ -92,6 +91,10 @@ class Sampler:
             self._starts[member, widened] = _Start(Posterior(Linear(self.problem, solution), self.ensemble.bars))
         return self._starts[member, widened]
 
+    def _residuals(self, solutions: Sequence[Solution]) -> list[Tensor]:
+        problem = self.problem
+        return list(map(problem.residuals, problem.all_seen(solutions), map(problem.mix, solutions)))
+
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[Array, Scene, float]]:
         """Each draw's image, stars and reduced chi2. A negative number is a draw of the noise alone.
@@ -116,7 +119,7 @@ class Sampler:
             starts |= dict(zip(rows, found, strict=True))
         centres = list(map(Centre, waves, latents))
         solutions = descend(problem, [starts[row] for row in range(len(given))], loss, _PASSES, centres)
-        residuals = [problem.residuals_of(each) for each in solutions]
+        residuals = self._residuals(solutions)
         # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
         astray = (
             is_astray(own, x.linear.residuals, self.ensemble.bars, problem.data)
@@ -125,8 +128,8 @@ class Sampler:
         if counts is None and (rows := np.flatnonzero(list(astray)).tolist()):
             centres = [centres[row] for row in rows]
             again = descend(problem, [origins[row].linear.solution for row in rows], loss[rows], 3 * _PASSES, centres)
-            for row, solution in zip(rows, again, strict=True):
-                solutions[row], residuals[row] = solution, problem.residuals_of(solution)
+            for row, solution, misses in zip(rows, again, self._residuals(again), strict=True):
+                solutions[row], residuals[row] = solution, misses
         errors = torch.from_numpy(problem.data.column("error"))
         return [
             (*self.canvas(self.overlay(Member(solution, 0))), float((misses / errors).square().mean()))

@@ -1,6 +1,6 @@
 """Data on a frame, with all that is needed to draw a solution there and compare it with them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -54,7 +54,7 @@ class Problem:
     def likelihood(self) -> Evaluator:
         s = self.settings
         dtype = torch.float64 if s.precision == "fp64" else torch.float32
-        return make_likelihood(self.geometry, s.backend, choose_device(s.device, s.backend), dtype)
+        return make_likelihood(self.geometry, s.backend, choose_device(s.device, s.backend), dtype, s.device is None)
 
     @cached_property
     def field(self) -> Field:
@@ -112,6 +112,10 @@ class Problem:
     def seen(self, solution: Solution) -> Tensor:
         """The (2, samples) visibilities of that image."""
         return self.transform(self.image(solution)[None])[0]
+
+    def all_seen(self, solutions: Sequence[Solution]) -> Tensor:
+        """The same for several, with one trip to the device."""
+        return self.transform(torch.stack([self.image(each).to(self.likelihood.dtype) for each in solutions]))
 
     def carried(self, solution: Solution, old: "Problem", origin: tuple[float, float]) -> Solution:
         """A solution from another frame, with its point `origin` at the origin of this one."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...backends.lbfgs import Lbfgs
 from ...backends.likelihood import GRADIENT, Tables
 from ...physics.planes import blended
-from ...torch_state import recording
+from ...torch_state import exact_products, recording
 from .layers import FIELD, FLUX, OUTLINE, Stack
 from .model import Model, Renderer
 
@@ -33,12 +33,13 @@ def descend(
     fields = sum(len(tie.values) for tie in stacks[0].ties if tie.acts_on == FIELD)
     memory = min(passes or 1, max(_REMEMBERED // (2 * objective.start.shape[1]), _FEWEST_REMEMBERED))
     optimiser, costs = Lbfgs(objective.start, _REACH * fields**0.5, memory), list[Tensor]()
-    optimiser.begin(objective)
-    for number in range(passes):
-        costs.append(optimiser.step())
-        is_due = not centres and number >= 2 * _WINDOW and number % _WINDOW == 0
-        if is_due and (costs[-_WINDOW] - costs[-1]).max() < _SETTLED:
-            break
+    with exact_products(model.device):
+        optimiser.begin(objective)
+        for number in range(passes):
+            costs.append(optimiser.step())
+            is_due = not centres and number >= 2 * _WINDOW and number % _WINDOW == 0
+            if is_due and (costs[-_WINDOW] - costs[-1]).max() < _SETTLED:
+                break
     histories = torch.stack(costs or [optimiser.value], dim=1).cpu().double().numpy()
     return [replace(stack, costs=own) for stack, own in zip(objective.stacks(optimiser.x), histories, strict=True)]
 

@@ -89,12 +89,13 @@ class Evidence:
     def _solve(self) -> None:
         self.solved, self.fitted, self.occam = list[tuple[Tensor, Tensor]](), 0.0, 0.0
         for curvature, pull, owners in self.systems:
-            scales = self.scales[owners]
+            scales = self.scales[owners].to(pull)
             precision = curvature * scales * scales[:, None]
             precision.diagonal().add_(1).mul_(1 + 1e-13)  # against rounding, where the data are extremely precise
             root = torch.linalg.cholesky(precision)
             covariance = torch.cholesky_inverse(root)
-            self.solved.append((mean := covariance @ (pull * scales), covariance))
+            mean = covariance @ (pull * scales)
+            self.solved.append((mean.cpu(), covariance))
             self.fitted += float(mean @ (pull * scales)) / 2
             self.occam -= float(root.diagonal().log().sum())
 
@@ -117,7 +118,7 @@ class Evidence:
         for _ in range(_ROUNDS):
             sums = torch.zeros(len(self.scales), 2, dtype=torch.float64)
             for (_, _, owners), (mean, covariance) in zip(self.systems, self.solved, strict=True):
-                sums.index_add_(0, owners % len(sums), torch.stack([mean**2, 1 - covariance.diagonal()], dim=1))
+                sums.index_add_(0, owners % len(sums), torch.stack([mean**2, 1 - covariance.diagonal().cpu()], dim=1))
             squares, fixed = (sums + 1).T  # one imagined value steadies a tie of which the data fix few
             if ends is None:
                 most = torch.tensor([_LARGEST / tie.amplitude for tie in ties] + [1.0], dtype=torch.float64)
@@ -134,7 +135,7 @@ class Evidence:
         gain = 0.0
         for (_, _, owners), (mean, covariance) in zip(self.systems, self.solved, strict=True):
             own = torch.isin(owners, torch.tensor(list(ties), dtype=torch.int64))
-            root = torch.linalg.cholesky(covariance[own][:, own])
+            root = torch.linalg.cholesky(covariance[own][:, own].cpu())
             white = torch.linalg.solve_triangular(root, mean[own, None], upper=False)
             gain += float(white.square().sum() / 2 + root.diagonal().log().sum())
         return gain
@@ -151,7 +152,9 @@ class Evidence:
             for place, tie in enumerate(layer.ties, first):
                 if layer.kind == KNOT and (tie.name, tie.acts_on) == (SHARED, FLUX):
                     pairs = zip(self.systems, self.solved, strict=True)
-                    known = sum(float((1 / c.diagonal()[owners == place] - 1).sum()) for (*_, owners), (_, c) in pairs)
+                    known = sum(
+                        float((1 / c.diagonal().cpu()[owners == place] - 1).sum()) for (*_, owners), (_, c) in pairs
+                    )
                     found += [number] * (known < (_KNOT_NEEDED * tie.amplitude) ** 2)
             first += len(layer.ties)
         return found

@@ -46,8 +46,7 @@ class _LinearStart:
         """For (draws, points) changes of the data, and each tie's (draws, ...) means of the prior."""
         moves = [centre.clone() for centre in centres]
         for points, linear, posterior in self.parts:
-            misses = posterior.weights(noise[:, points].T - linear.columns @ linear.parameters(moves).T)
-            mends = torch.cholesky_solve(linear.columns.T @ misses, posterior.root).T.split(linear.widths, dim=1)
+            mends = posterior.mends(noise[:, points].T, linear.parameters(moves).T).T.split(linear.widths, dim=1)
             for block, mend in zip(linear.parts, mends, strict=False):
                 moves[block.tie][:, block.row] += block.values(mend)
         pairs = list(zip(self.stack.ties, moves, strict=True))

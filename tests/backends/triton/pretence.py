@@ -9,10 +9,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from organic_fast.analysis.bootstrap import draws
 from organic_fast.backends import choice
 from organic_fast.backends import triton as package
 from organic_fast.backends.interface import Batch
 from organic_fast.backends.triton import launch, stock
+from organic_fast.engine import task
+from organic_fast.engine.auto import problem
 
 CARD = torch.device("meta")
 WAITS = "uploads", "downloads"
@@ -23,7 +26,7 @@ def pretend_graphs(patch, while_capturing=lambda: None, replayed=None):
     graphs, recording, execute = [], [], launch.Launch.__call__
 
     class Graph(list):
-        def capture_begin(self, capture_error_mode):
+        def capture_begin(self, pool, capture_error_mode):
             graphs.append(self), recording.append(self)
             while_capturing()
             assert len(recording) == 1, "torch allows one capture at a time"
@@ -80,8 +83,10 @@ class Traffic(TorchDispatchMode):
         self.graphs = pretend_graphs(patch, replayed=lambda _: self.count("replays"))
         for module in (package, choice):
             patch.setattr(module, "unavailable", lambda _: None)
-        patch.setattr("organic_fast.engine.task.choose_device", lambda *_: CARD)
-        patch.setattr(stock, "free_bytes", lambda _: 2**36)
+        for module in (task, problem):
+            patch.setattr(module, "choose_device", lambda *_: CARD)
+        for module in (stock, draws):
+            patch.setattr(module, "free_bytes", lambda _: 2**36, raising=False)
         values = Batch.values  # which have to describe possible stars
         patch.setattr(Batch, "values", lambda batch: 0 * values(batch) + batch._owner.job.scene.vector())
 
