@@ -59,7 +59,7 @@ def finals(
             break
     if whole is not problem.data:
         problem = replace(problem, data=whole)
-        learned = _relearned_on_whole(problem, entries[0].solution)
+        learned = _relearned_on_whole(problem, entries[0].solution, learned)
         solutions = fitted(problem, [each.solution for each in entries], learned.bars, passes)
         entries = [replace(each, solution=solution) for each, solution in zip(entries, solutions, strict=True)]
     least = entries[0].evidence - _CONTENDING
@@ -67,8 +67,8 @@ def finals(
     return problem, (entries + beaten)[: settings.recipe.nrestart], learned
 
 
-def _relearned_on_whole(problem: Problem, solution: Solution) -> Learned:
-    return learn(Linear(problem, solution))[0] if problem.settings.learn_noise else Learned(Bars.quoted(problem.data))
+def _relearned_on_whole(problem: Problem, solution: Solution, learned: Learned) -> Learned:
+    return replace(learned, bars=Bars.quoted(problem.data)) if learned.is_final else learn(Linear(problem, solution))[0]
 
 
 def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int, surface: bool) -> list[Solution]:

@@ -46,6 +46,7 @@ class Learned:
     distrusted: tuple[Suspect, ...] = ()
     doubt: Array | None = None  # (points, count): the offsets are uncertain by this times a standard normal vector
     cost: float = 0.0  # what its terms and its wild data take from the logarithm of the evidence
+    is_final: bool = False  # they are not to be learned again
 
 
 def change(old: Bars, new: Bars) -> float:

@@ -106,8 +106,8 @@ def floored_loss(data: Observations, bars: Bars, level: float, faintest: Array) 
 def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:
     """The errors that the best solution implies, that solution with its amplitude, and whether the errors changed."""
     problem = best.linear.problem
-    if not problem.settings.learn_noise:
-        new, solution = Learned(Bars.quoted(problem.data)), best.solution
+    if learned.is_final or not problem.settings.learn_noise:
+        new, solution = Learned(Bars.quoted(problem.data), is_final=True), best.solution
     else:
         new, posterior = learn(best.linear)
         solution = replace(best.solution, amplitude=posterior.amplitude)

@@ -8,10 +8,11 @@ from dataclasses import replace
 from ...physics.noise import Bars
 from ...prior.outlines import HALO
 from . import knots, stars
-from .laplace import AMPLITUDES
+from .laplace import AMPLITUDES, chi2_under
 from .learning import Learned
 from .problem import Problem
 from .ranking import LEVEL_PASSES, Entry, annealed, fitted, posterior_of, ranked, relearned
+from .ridges import has_ridge
 from .sketches import FIRST_AMPLITUDES, sketches
 from .solution import Solution
 
@@ -20,6 +21,7 @@ _CONTENDING = 60.0  # how far below the best a solution's log evidence may be un
 _DETECTION = 5.0  # sigma of a knot that is worth a trial
 _COLOUR_NEEDED = 0.3  # log evidence for each point
 _NEW_ERRORS = 0.04  # the gain in log evidence for each point, below which the errors that were learned still hold
+_FITS = 1.3  # the reduced chi2 under quoted errors at which a thin source explains the rows that looked wild
 _STAR_NEEDED = 40.0  # the lead in log evidence that a star needs if it blends in with the image
 _TAPERS = (0.3, 0.2), (0.2, 0.32), (0.15, 0.5), (0.1, 0.8)  # floors, and shares of the longest baseline
 _ROUNDS = 4
@@ -30,6 +32,10 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     wide, quoted = replace(problem, frame=knots.search_frame(problem)), Bars.quoted(problem.data)
     starts = sketches(problem, wide, quoted)
     entries, learned = _with_errors(problem, *annealed(problem, starts, quoted, (1, 0.3, 0.1), sift=True))
+    if problem.settings.learn_noise and has_ridge(entries[0].linear, learned):
+        believed, _ = survey(replace(problem, settings=replace(problem.settings, learn_noise=False)))
+        if chi2_under(quoted, problem.data, believed[0].linear.residuals) < _FITS * len(problem.data):
+            return believed, Learned(quoted, is_final=True)
     best = entries[0].solution
     is_anchored = best.scene.shapes or (len(best.knots) and best.amplitude < AMPLITUDES[-1])
     if learned.distrusted or not is_anchored:
