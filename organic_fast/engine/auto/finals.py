@@ -6,9 +6,9 @@ from dataclasses import replace
 from ...errors import InputError
 from ...physics.noise import Bars
 from ...physics.observations import Observations
-from ...prior.outlines import FORMULAS, SURFACE
+from ...prior.outlines import FORMULAS
 from .framing import centre, final_frame
-from .generators import proposals
+from .generators import entrants, proposals
 from .knots import without_needless
 from .laplace import AMPLITUDES, Linear
 from .learning import Learned, learn
@@ -32,10 +32,10 @@ def finals(
     problem = replace(rough, frame=final_frame(rough, surveyed[0].solution))
     qualified = [each.solution for each in surveyed if each.evidence >= surveyed[0].evidence - _QUALIFYING]
     plain = [problem.carried(each, rough, centre(rough, each)).redrawn() for each in qualified[:_FROM_SURVEY]]
-    surface = any(each.solution.outline.kind == SURFACE for each in surveyed) or not plain[0].scene.shapes
+    kinds = {each.solution.outline.kind for each in surveyed}
     like, plain = plain[0], [each for each in plain if settings.formulas or each.outline.kind not in FORMULAS]
     plain = plain[: max(settings.formulas, settings.recipe.nrestart - bool(settings.priors))]
-    solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain), surface)
+    solutions = plain + _from_generators(problem, like, learned, settings.recipe.nrestart - len(plain), kinds)
     solutions = annealed(problem, solutions, learned.bars, (0.05,))[0]
     entries, beaten = ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), list[Entry]()
 
@@ -71,12 +71,11 @@ def _relearned_on_whole(problem: Problem, solution: Solution, learned: Learned) 
     return replace(learned, bars=Bars.quoted(problem.data)) if learned.is_final else learn(Linear(problem, solution))[0]
 
 
-def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int, surface: bool) -> list[Solution]:
+def _from_generators(problem: Problem, like: Solution, learned: Learned, count: int, kinds: set[str]) -> list[Solution]:
     """The generators' best proposals, after a first fit."""
     settings = problem.settings
     needed = count > 0 and (like.smooth_flux * like.scene.image_flux > _FAINTEST or not settings.formulas)
-    # The generator of stellar surfaces is of no use around a star, unless the formula for one came close.
-    priors = [each for each in settings.priors if needed and (surface or each.name != "star" or not settings.formulas)]
+    priors = entrants(settings, like, kinds) if needed else {}
     if not (solutions := proposals(problem, like, learned.bars, priors, count) if priors else []):
         if priors and not problem.settings.formulas:
             raise InputError("No image of the prior gives a finite chi2. Look for absurd numbers among the data.")

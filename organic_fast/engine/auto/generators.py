@@ -1,7 +1,7 @@
 """The generators' part: each proposes outlines, by a search of its latent space."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from ...physics.frame import Frame
 from ...physics.noise import Bars
 from ...physics.observations import Observations
-from ...prior.outlines import FORMULAS, SHARED, START, Body, Outline, Pictures
+from ...prior.outlines import FORMULAS, RING, SHARED, START, SURFACE, Body, Outline, Pictures
 from ...prior.prior import Prior
 from ..search import rounds
 from ..settings import Settings
@@ -28,6 +28,7 @@ _FLOORS = 0.3
 # The generators race. After each round, one drops out if its misfit is more than so many times the leader's. The first
 # two rounds score so many random images of 128 pixels, the third fits the best briefly, and the last fits them fully.
 _LAGS, _GLANCES = (1.4, 1.15, 1.6, 4.0), (20, 64)
+_RESEMBLES = {"disc": RING, "star": SURFACE}  # the formula that is most like a shipped prior's images
 # A generator's image is not worth a pixel field if its misfit is this many times the survey's, or that of a close fit.
 _HOPELESS, _CLOSE = 15.0, 0.1
 # The search is brief where a formula already needs no stronger field than this. It is long for a generator with so few
@@ -81,15 +82,22 @@ def kind_of(prior: Prior) -> str:
     return f"{prior.name} prior" if prior.name in (*FORMULAS, START) else prior.name
 
 
-def proposals(problem: Problem, like: Solution, bars: Bars, priors: Sequence[Prior], count: int) -> list[Solution]:
-    """At most `count` solutions with the stars and knots of `like` and outlines from the generators, best first."""
-    soft, priors = bars.softened(problem.data, _FLOORS), sorted(priors, key=lambda prior: prior.npix)
+def entrants(settings: Settings, like: Solution, kinds: Collection[str]) -> dict[Prior, bool]:
+    """The generators that race, and whether each stays in to the end. `kinds` are the survey's contending outlines."""
+    smallest = min(settings.priors, key=lambda prior: prior.npix, default=None)  # which costs little
+    stays = {prior: prior is smallest or _RESEMBLES.get(prior.name) in kinds for prior in settings.priors}
+    # Stellar surfaces are of no use around a star, unless the formula for one came close.
+    return {x: own for x, own in stays.items() if own or not (like.scene.shapes and _RESEMBLES.get(x.name) == SURFACE)}
+
+
+def proposals(problem: Problem, like: Solution, bars: Bars, priors: Mapping[Prior, bool], count: int) -> list[Solution]:
+    """At most `count` solutions with the stars and knots of `like` and outlines from the `entrants`, best first."""
+    soft = bars.softened(problem.data, _FLOORS)
     racing = {prior: _search(problem, like, soft, prior, max(1, count // len(priors))) for prior in priors}
     for lag in _LAGS:
         reached = {prior: next(search) for prior, search in racing.items()}
         least = min(found[0][0] for found in reached.values())
-        # The smallest generator costs little, and stays in to the end.
-        racing = {x: racing[x] for x, found in reached.items() if x is priors[0] or found[0][0] <= lag * least}
+        racing = {x: racing[x] for x, found in reached.items() if priors[x] or found[0][0] <= lag * least}
     most = _LAGS[-1] * least if len(priors) > 1 else math.inf
     if problem.settings.formulas:
         surveyed = chi2_under(soft, problem.data, problem.residuals_of(like)) / len(problem.data)
