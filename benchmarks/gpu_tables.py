@@ -16,7 +16,8 @@ from pytorch_alone import Restarts
 from truths import PS, STAR, paper_truth
 
 import organic_fast as of
-from organic_fast.analysis.bootstrap.draws import DrawMaker, draw_here
+from organic_fast.analysis.bootstrap.draws import DrawMaker, Maker, PosteriorMaker, draw_here
+from organic_fast.analysis.resampling import NOISE
 from organic_fast.analysis.tracks import tracks
 from organic_fast.backends.check import STAGES, compare, trial_job
 from organic_fast.backends.trial import judged
@@ -118,21 +119,50 @@ def _step_trial(task: Task) -> Row:
     )
 
 
-def _image(scale: Scale, name: str, **given: Any) -> Row:
+def _image(scale: Scale, name: str, options: dict[str, Any], backend: str = "triton") -> tuple[of.Result, Row]:
     results = []
-    seconds = scale.timed(lambda: results.append(of.reconstruct(scale.data, STAR, **scale.options(**given))), rounds=1)
-    record, found = results[0].settings, {"NCC": of.ncc(results[0].image, scale.truth), "chi2": results[0].fdata}
-    ran = {
-        "ran on": f"{record.backend}, {record.precision}. {record.backend_reason}",
-        "passed": record.backend == "triton",
-    }
-    return {"job": name, "seconds": seconds, **found, **ran}
+    seconds = scale.timed(lambda: results.append(of.reconstruct(scale.data, STAR, **options)), rounds=1)
+    (result,), record = results, results[0].settings
+    found = {"misplaced": _misplaced(result.image, result, scale.truth, PS), "chi2": result.fdata}
+    if result.ps == PS and result.image.shape == scale.truth.shape:
+        found["NCC"] = of.ncc(result.image, scale.truth)
+    ran = {"ran on": f"{record.backend}, {record.precision}. {record.backend_reason}"}
+    return result, {"job": name, "seconds": seconds, **found, **ran, "passed": backend in (record.backend, "any")}
+
+
+def _misplaced(image: np.ndarray, like: of.Result, other: np.ndarray, ps: float) -> float:
+    return of.misplaced(image, other, like.ps, like.data.resolution, truth_ps=ps)
+
+
+def _all_draws(scale: Scale, maker: Maker, count: int) -> tuple[np.ndarray, Row]:
+    """A bootstrap's draws, without its files. Returns the first batch's images."""
+    made, numbers = [], range(1, scale.count(count) + 1)
+    seconds = scale.timed(lambda: made.extend(draw_here(maker, numbers)), rounds=1)
+    return made[0].cube, {"draws": len(numbers), "in a batch": len(made[0].cube), "seconds": seconds}
 
 
 def default_image(scale: Scale) -> Iterator[Row]:
-    """As a user gets it. The first call compiles the kernels and tries them."""
+    """With no options, as a user gets it. The first call compiles the kernels and tries them.
+
+    The interpreter would take hours over it, so a rehearsal runs it on the CPU's own backend.
+    """
+    options = {"progress": False} | ({"prior": "none", "nrestart": 1, "epochs": 1} if scale.rehearsal else {})
     for name in ("first call", "warm", "warm, again")[: scale.count(3)]:
-        yield _image(scale, name, backend="auto")
+        result, row = _image(scale, name, options, "any" if scale.rehearsal else "triton")
+        yield row
+    cube, row = _all_draws(scale, PosteriorMaker(check_settings(scale.data, STAR, **options), result, NOISE), 1000)
+    yield {"job": "draws"} | row
+    on_cpu, row = _image(scale, "on the CPU", options | {"device": "cpu"}, "any")
+    yield row
+    # The optimiser amplifies rounding, so the two images need only agree within their errors.
+    apart = _misplaced(result.image, result, on_cpu.image, on_cpu.ps)
+    error = float(np.median([_misplaced(draw, result, result.image, result.ps) for draw in cube[:16]]))
+    yield {"job": "the card's image against the CPU's", "misplaced": apart, "a draw's": error, "passed": apart < error}
+
+
+def fast_image(scale: Scale) -> Iterator[Row]:
+    for name in ("first call", "warm")[: scale.count(2)]:
+        yield _image(scale, name, scale.options(backend="auto"))[1]
     yield _step_trial(scale.task(recipe="fast"))
 
 
@@ -191,7 +221,7 @@ def _every_observable(data: of.Observations) -> Geometry:
 
 
 def checks(scale: Scale) -> Iterator[Row]:
-    """What only a card can show, beyond the trials of the first two tables."""
+    """What only a card can show, beyond the trials of the tables before it."""
     from organic_fast.backends.triton.trial import likelihood_errors
 
     yield _trial("every observable", likelihood_errors(_every_observable(scale.data), scale.device), "fp32")
@@ -225,24 +255,13 @@ def pytorch_alone(scale: Scale, compiled: bool = False) -> Iterator[Row]:
         yield {"job": "restart by restart", "seconds": scale.timed(loop) / steps * recipe.steps * recipe.nrestart}
 
 
-def _all_draws(maker: DrawMaker, numbers: range) -> None:
-    list(draw_here(maker, numbers))
-
-
 def draws(scale: Scale) -> Iterator[Row]:
-    """A bootstrap's draws, without its files."""
+    """Of the recipes that tune the generator."""
     for recipe, fit, count in (("fast", (), 1000), ("fast", ("fstar", "xstar"), 1000), ("upstream", (), 32)):
         task = scale.task(recipe=recipe, fit=fit)
-        planned, numbers = plan(task), range(1, scale.count(count) + 1)
-        maker = DrawMaker(task.settings, planned, execute(task, planned), "blocks")
-        seconds = scale.timed(partial(_all_draws, maker, numbers), rounds=1)
-        yield {
-            "recipe": recipe,
-            "fit": ", ".join(fit),
-            "draws": len(numbers),
-            "steps": planned.steps,
-            "seconds": seconds,
-        }
+        planned = plan(task)
+        row = _all_draws(scale, DrawMaker(task.settings, planned, execute(task, planned), "blocks"), count)[1]
+        yield {"recipe": recipe, "fit": ", ".join(fit), "steps": planned.steps} | row
 
 
 def likelihood(scale: Scale) -> Iterator[Row]:
@@ -268,7 +287,7 @@ def likelihood(scale: Scale) -> Iterator[Row]:
 def quality(scale: Scale) -> Iterator[Row]:
     """What bf16 costs the image."""
     for recipe, precision in list(itertools.product(("paper", "fast"), ("auto", "fp32")))[: scale.count(4)]:
-        yield _image(scale, recipe, recipe=recipe, precision=precision)
+        yield _image(scale, recipe, scale.options(recipe=recipe, precision=precision))[1]
 
 
 def training(scale: Scale) -> Iterator[Row]:
@@ -285,8 +304,9 @@ def training(scale: Scale) -> Iterator[Row]:
 # Each with the most seconds that it may take.
 TABLES: dict[str, tuple[Table, float]] = {
     "machine": (machine, 60),
-    "default": (default_image, 150),
+    "default": (default_image, 240),
     "paper": (paper_job, 120),
+    "fast": (fast_image, 90),
     "kernels": (kernels, 60),
     "draws": (draws, 90),
     "checks": (checks, 150),

@@ -6,11 +6,19 @@ import numpy as np
 
 import organic_fast as of
 from organic_fast.analysis.tracks import tracks
+from organic_fast.engine.auto.solution import Solution
+from organic_fast.engine.planes.building import first_stack, with_moving_layer
+from organic_fast.engine.planes.reconstruction import model_of
+from organic_fast.engine.settings import check_settings
+from organic_fast.physics.frame import Frame
+from organic_fast.physics.noise import Bars
 from organic_fast.physics.units import sky_offsets
+from organic_fast.prior.outlines import HALO, Outline
 
 PS, NPIX, STAR = 0.6, 40, of.SPARCO(fstar=0.4, udstar=0.2, denv=-4)
 QUICK = {"prior": "none", "ps": PS, "npix": 32, "nrestart": 1, "progress": False}
 H = np.linspace(1.5e-6, 1.8e-6, 4)
+MJDS, WAVES = [59000, 59010, 59030], np.array([*H, 2.0e-6, 2.15e-6, 2.3e-6])
 EAST, NORTH = np.meshgrid(*sky_offsets(NPIX, PS))
 REST, SPEEDS = 2.166e-6, np.linspace(-460, 460, 24)
 CHANNELS = (REST * (1 + SPEEDS / 299_792.458)).astype(np.float32).astype(float)
@@ -20,6 +28,9 @@ LINE_STAR = replace(STAR, wave0=CHANNELS[0])
 def spot(east, north, sigma):
     image = np.exp(-((EAST - east) ** 2 + (NORTH - north) ** 2) / (2 * sigma**2))
     return image / image.sum()
+
+
+STEADY = 0.8 * spot(0, 0, 2) + 0.2 * spot(3, 1, 1)
 
 
 def centroid(image, ps=PS):
@@ -53,3 +64,15 @@ def rotating(strength=0.8):
     return observed(
         spot(0, 0, 2.5) + np.array(gas), replace(like, visphi=phases, flux=flux), LINE_STAR, wavelengths=CHANNELS
     )
+
+
+def everything(backend="auto", **options):
+    """A stack with every kind of layer and tie, away from zero."""
+    data = observed(STEADY, nights(MJDS, WAVES, [0]))
+    given = {"vary": "both", "lines": (2.14e-6, 2.16e-6), "fit": "fstar", "backend": backend}
+    settings = check_settings(data, STAR, **given, **QUICK | options)
+    model, random = model_of(settings, Frame(24, 0.7)), np.random.default_rng(0)
+    grey = Solution(Outline(HALO, 2.0, np.zeros(9)), settings.scene, settings.fit, 1.0, np.array([[0.1, 4, 2, 0.3]]))
+    stack = first_stack(model.problem, settings.vary, grey, 1.7e-6)
+    stack = stack.with_ties([replace(x, values=0.2 * random.normal(size=x.values.shape)) for x in stack.ties])
+    return model, with_moving_layer(model, stack), Bars.quoted(model.problem.data)

@@ -37,6 +37,13 @@ def traffic(monkeypatch):
 
 
 @pytest.fixture
+def card(monkeypatch):
+    from backends.triton.disguise import ComputingTraffic
+
+    return ComputingTraffic(monkeypatch)
+
+
+@pytest.fixture
 def deep_tiles(monkeypatch):
     """For tests of whole steps. test_gradients.py checks the loops with the real tiles, and a card keeps those."""
     if find_spec("triton") and not torch.cuda.is_available():

@@ -109,12 +109,12 @@ def test_the_kernels_descend_as_the_reference_does(build, drawn, npix):
     assert ours.numpy() == pytest.approx(reference.numpy(), rel=1e-3)
 
 
-def minimised(function, x, passes, reach=3.0):
+def minimised(function, x, passes, reach=3.0, memory=None, fixed=False):
     def objective(x):
         values = function(x := x.detach().requires_grad_())
         return values.detach(), torch.autograd.grad(values.sum(), x)[0]
 
-    optimiser = Lbfgs(x, reach, passes)
+    optimiser = Lbfgs(x, reach, passes if memory is None else memory, fixed)
     optimiser.begin(objective)
     return torch.stack([optimiser.step() for _ in range(passes)]), optimiser.x
 
@@ -129,6 +129,12 @@ def test_lbfgs_finds_rosenbrocks_minimum_and_no_run_affects_another():
     assert x.numpy() == pytest.approx(1, abs=1e-6)
     assert (values[1:] <= values[:-1] * (1 + 1e-6)).all()
     assert minimised(rosenbrock, starts[:1], 20)[0][:, 0].numpy() == pytest.approx(values[:20, 0].numpy(), rel=1e-6)
+
+
+def test_lbfgs_takes_the_same_steps_with_fixed_shapes():
+    starts = torch.tensor([[-1.2, 1, 0.5], [3, -2, 1]], dtype=torch.float64)
+    growing, fixed = (minimised(rosenbrock, starts, 20, memory=6, fixed=each)[0] for each in (False, True))
+    assert fixed.numpy() == pytest.approx(growing.numpy(), rel=1e-8)
 
 
 def test_lbfgs_solves_a_stiff_quadratic_in_single_precision():

@@ -7,31 +7,39 @@ import pytest
 import torch
 from astropy.io import fits
 from astropy.wcs import WCS
-from changing_cases import LINE_STAR, PS, QUICK, REST, STAR, H, centroid, nights, observed, rotating, spot
+from changing_cases import (
+    LINE_STAR,
+    MJDS,
+    PS,
+    QUICK,
+    REST,
+    STAR,
+    STEADY,
+    WAVES,
+    centroid,
+    everything,
+    nights,
+    observed,
+    rotating,
+    spot,
+)
 from PIL import Image
 
 import organic_fast as of
 from organic_fast.backends.cpu import kernels
 from organic_fast.engine.auto.ensemble import Member
-from organic_fast.engine.auto.solution import Solution
 from organic_fast.engine.planes import evidence, starts
-from organic_fast.engine.planes.building import first_stack, with_moving_layer
 from organic_fast.engine.planes.descent import descend
 from organic_fast.engine.planes.linear import StackLinear
 from organic_fast.engine.planes.model import residuals
 from organic_fast.engine.planes.posterior import PlaneSampler
 from organic_fast.engine.planes.reconstruction import model_of
 from organic_fast.engine.settings import check_settings
-from organic_fast.physics.frame import Frame
-from organic_fast.physics.noise import Bars
-from organic_fast.prior.outlines import HALO, Outline
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="whole reconstructions need the C++ kernels")
 
-MJDS, PLACES = [59000, 59010, 59030], np.array([[3, 0], [0, 3], [-3, 0]])
+PLACES = np.array([[3, 0], [0, 3], [-3, 0]])
 ORBIT = np.array([0.8 * spot(0, 0, 2) + 0.2 * spot(*place, 0.7) for place in PLACES])
-STEADY = 0.8 * spot(0, 0, 2) + 0.2 * spot(3, 1, 1)
-WAVES = np.array([*H, 2.0e-6, 2.15e-6, 2.3e-6])
 COOLING = np.array([spot(0, 0, 1.5) + 0.1 * (wave / 1.5e-6) ** 6 * spot(4, 2, 1.2) for wave in WAVES])
 
 
@@ -161,18 +169,6 @@ def test_a_grey_fit_names_what_it_missed(moved, spinning):
     for data, axis in ((moved[0].result.data, "time"), (spinning.data.using(["v2", "cp"]), "wavelength")):
         notes = [note for note in of.reconstruct(data, STAR, **QUICK).notes if "vary=" in note]
         assert len(notes) == 1 and notes[0].endswith(f"vary={axis!r}.")
-
-
-def everything(backend="auto", **options):
-    """A stack with every kind of layer and tie, away from zero."""
-    data = observed(STEADY, nights(MJDS, WAVES, [0]))
-    given = {"vary": "both", "lines": (2.14e-6, 2.16e-6), "fit": "fstar", "backend": backend}
-    settings = check_settings(data, STAR, **given, **QUICK | options)
-    model, random = model_of(settings, Frame(24, 0.7)), np.random.default_rng(0)
-    grey = Solution(Outline(HALO, 2.0, np.zeros(9)), settings.scene, settings.fit, 1.0, np.array([[0.1, 4, 2, 0.3]]))
-    stack = first_stack(model.problem, settings.vary, grey, 1.7e-6)
-    stack = stack.with_ties([replace(x, values=0.2 * random.normal(size=x.values.shape)) for x in stack.ties])
-    return model, with_moving_layer(model, stack), Bars.quoted(model.problem.data)
 
 
 @torch.no_grad()

@@ -1,6 +1,7 @@
 """From a stack to its planes, and how those fit the data."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..auto.laplace import chi2_under
 from ..auto.problem import Problem
 from ..auto.solution import EAST, FLUX, NORTH
 from .layers import Stack
-from .model import Model, Renderer
+from .model import Light, Model, Renderer
 
 _DIVISIONS, _MOST_NPIX, _MOST_PIXELS = (1, 2, 3, 4, 6, 8), 768, 20_000_000  # the last is of all the planes
 _COST = 0.02, 10.0  # the rise in chi2 that drawing the knots may cause: as a share, or else in all
@@ -25,10 +26,21 @@ _COST = 0.02, 10.0  # the rise in chi2 that drawing the knots may cause: as a sh
 
 def drawn(model: Model, stack: Stack, frame: Frame) -> np.ndarray:
     """(epochs, wavelengths, n, n), each plane summing to its gain."""
-    renderer, problem = Renderer(model, stack), model.problem
+    return next(all_drawn(model, [stack], frame))
+
+
+def all_drawn(model: Model, stacks: Sequence[Stack], frame: Frame) -> Iterator[np.ndarray]:
+    """The same for stacks that differ in their ties' values alone, with one trip to the device."""
+    renderer = Renderer(model, stacks[0])
+    lights = [Light(each.flux.cpu(), each.images.cpu()) for each in renderer.light(renderer.values(stacks))]
+    return (_planes(model, stack, lights, run, frame) for run, stack in enumerate(stacks))
+
+
+def _planes(model: Model, stack: Stack, lights: Sequence[Light], run: int, frame: Frame) -> np.ndarray:
+    problem = model.problem
     smooth, knots = np.zeros((len(model.axes), problem.frame.npix**2)), np.empty((len(model.axes), 0, 4))
-    for layer, light in zip(stack.layers, renderer.light(renderer.values([stack])), strict=True):
-        images, weights = light.images[0].cpu().double().numpy(), layer.spread * light.flux[0].cpu().numpy()
+    for layer, light in zip(stack.layers, lights, strict=True):
+        images, weights = light.images[run].double().numpy(), layer.spread * light.flux[run].numpy()
         if layer.knot is None:
             smooth += weights @ (images / images.sum(axis=(1, 2), keepdims=True)).reshape(len(images), -1)
         else:

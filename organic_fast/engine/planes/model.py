@@ -135,15 +135,23 @@ class Renderer:
         return torch.stack([entries.sums(light.flux, seen) for entries, light, seen in parts]).sum(dim=0)
 
 
+def all_visibilities(model: Model, stacks: Sequence[Stack]) -> Tensor:
+    """(stacks, 2, samples) of all the light. The stacks may differ in the values of their ties and scenes alone."""
+    renderer, mix = Renderer(model, stacks[0]), torch.stack([model.problem.geometry.mix(each.scene) for each in stacks])
+    lights = renderer.light(renderer.values(stacks))
+    sums = renderer.sums(lights, renderer.visibilities(lights))
+    return blended(model.put(mix), model.normalised, sums).cpu().double().mT
+
+
+def all_residuals(model: Model, stacks: Sequence[Stack]) -> Tensor:
+    """(stacks, points) model less data."""
+    misfit, seen = model.problem.misfit, torch.complex(*all_visibilities(model, stacks).unbind(1))
+    return misfit.residuals(misfit.observables(seen), model.problem.measured)
+
+
 def visibilities(model: Model, stack: Stack) -> Tensor:
-    """(2, samples) of all the light."""
-    renderer = Renderer(model, stack)
-    lights = renderer.light(renderer.values([stack]))
-    sums = renderer.sums(lights, renderer.visibilities(lights))[0]
-    return blended(model.put(model.problem.geometry.mix(stack.scene)), model.normalised, sums).cpu().double().T
+    return all_visibilities(model, [stack])[0]
 
 
 def residuals(model: Model, stack: Stack) -> np.ndarray:
-    """(points,) model less data."""
-    misfit, seen = model.problem.misfit, torch.complex(*visibilities(model, stack))
-    return misfit.residuals(misfit.observables(seen), model.problem.measured).numpy()
+    return all_residuals(model, [stack])[0].numpy()

@@ -19,12 +19,12 @@ from ..result import Reconstruction
 from ..settings import Settings
 from .building import with_continuum
 from .descent import descend
-from .drawing import drawn
+from .drawing import all_drawn
 from .evidence import Part, parts_of
 from .fitting import fitted
 from .layers import FIELD, Stack
 from .linear import StackLinear
-from .model import residuals
+from .model import all_residuals, residuals
 from .reconstruction import model_of
 
 _PASSES = 90
@@ -90,23 +90,24 @@ class PlaneSampler:
     @torch.no_grad()
     def __call__(self, numbers: Sequence[int], counts: Tensor | None = None) -> list[tuple[np.ndarray, Scene, float]]:
         """Each draw's planes, stars and reduced chi2. The arguments are those of the grey image's `Sampler`."""
-        given, stacks, errors = torch.tensor(numbers), dict[int, Stack](), self.problem.data.column("error")
+        given, errors = torch.tensor(numbers), self.problem.data.column("error")
+        made: dict[int, tuple[np.ndarray, Scene, float]] = {}
         ends = np.cumsum([weight for _, weight in self.solutions])
         which = np.searchsorted(ends / ends[-1], np.clip(numbers, 0, None) * _GOLDEN % 1)
         starts = [self._start(int(solution), number > 0) for solution, number in zip(which, numbers, strict=True)]
         for start in dict.fromkeys(starts):
             own = torch.tensor([each is start for each in starts])
-            found = self._draws(start, given[own], None if counts is None else counts[own])
-            stacks |= dict(zip(given[own].tolist(), found, strict=True))
-        return [
-            (self._drawn(x), x.scene, float(np.mean((residuals(self.model, x) / errors) ** 2)))
-            for x in map(stacks.__getitem__, numbers)
-        ]
+            stacks = self._draws(start, given[own], None if counts is None else counts[own])
+            scenes = [stack.scene for stack in stacks]
+            planes = map(self._aligned, all_drawn(self.model, stacks, self.frame), scenes)
+            chi2 = ((all_residuals(self.model, stacks).numpy() / errors) ** 2).mean(axis=1).tolist()
+            made |= dict(zip(given[own].tolist(), zip(planes, scenes, chi2, strict=True), strict=True))
+        return [made[number] for number in numbers]
 
-    def _drawn(self, stack: Stack) -> np.ndarray:
+    def _aligned(self, light: np.ndarray, scene: Scene) -> np.ndarray:
         """Where no star fixes the position, all the planes move together onto those that were delivered."""
-        light, problem = drawn(self.model, stack, self.frame), self.problem
-        if problem.settings.support is not None or not origin_is_free(problem.data, stack.scene):
+        problem = self.problem
+        if problem.settings.support is not None or not origin_is_free(problem.data, scene):
             return light
         offset = best_match(light.sum(axis=(0, 1), dtype=np.float64), self.reference, True, False)[1]
         planes = (ndimage.shift(plane, offset, mode="grid-wrap") for plane in light.reshape(-1, *light.shape[2:]))
@@ -124,8 +125,9 @@ class PlaneSampler:
         stacks = descend(self.model, start(noise, centres), loss, _PASSES, centres)
         # Now and then the linear model's answer is far out. Such a draw starts again from the solution itself.
         usual = torch.from_numpy(residuals(self.model, self.stack))
-        for row, stack in enumerate(stacks if counts is None else ()):
-            if is_astray(torch.from_numpy(residuals(self.model, stack)), usual, self.ensemble.bars, problem.data):
-                own = [centre[row : row + 1] for centre in centres]
-                (stacks[row],) = descend(self.model, [start.stack], loss[row], 3 * _PASSES, own)
+        misses = all_residuals(self.model, stacks) if counts is None else ()
+        if rows := [row for row, own in enumerate(misses) if is_astray(own, usual, self.ensemble.bars, problem.data)]:
+            again = descend(self.model, [start.stack] * len(rows), loss[rows], 3 * _PASSES, [x[rows] for x in centres])
+            for row, stack in zip(rows, again, strict=True):
+                stacks[row] = stack
         return stacks

@@ -52,6 +52,12 @@ CASES = {
         job(Prior.load("disc"), "fast", every_observable(128), fit=("fstar", "denv")),
         job(Prior.load("disc"), "paper"),
     ],
+    # The default searches in bf16, and draws its outlines in fp32. It has no use for a discriminator.
+    "default": lambda: [
+        job(Prior(Prior.load(name).generator), "auto", precision=precision)
+        for name in shipped_priors()
+        for precision in ("auto", "fp32")
+    ],
     "odd": lambda: [job(random_prior(**ODD), "upstream", fit=("fstar",), precision="fp32")],
 }
 
@@ -94,6 +100,7 @@ def describe(kernel, launch, log):
         "name": kernel.name,
         "capability": kernel.metadata.target.arch,
         "options": launch.options,
+        "bf16": any(getattr(argument, "dtype", None) == torch.bfloat16 for argument in launch.args),
         "untried": False,  # a job launches it, though its first-use trial did not
         "registers": int(re.search(r"Used (\d+) registers", log)[1]),
         "spills": sum(map(int, re.search(r"(\d+) bytes spill stores, (\d+) bytes spill loads", log).groups())),

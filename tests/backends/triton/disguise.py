@@ -47,7 +47,7 @@ def unwatched():
 
 
 class ComputingTraffic(Traffic):
-    """Each of `graphs` is the list of its operations and launches."""
+    """Each of `graphs` is the list of its operations and launches. `largest_download` counts numbers."""
 
     def __init__(self, patch):
         super().__init__(patch)
@@ -85,6 +85,10 @@ class ComputingTraffic(Traffic):
         patch.setattr(launch.Launch, "__call__", launched)
         patch.setattr(TritonEvaluator, "__call__", likelihood)
 
+    def during(self, work):
+        self.largest_download = 0
+        return super().during(work)
+
     def done(self, work):
         result = work()
         if self.capturing is not None:
@@ -103,6 +107,7 @@ class ComputingTraffic(Traffic):
         stays = options.get("device", args[0].device if function is aten.copy_.default else CARD) == CARD
         if function in _READ_BACK or (not stays and function in (aten.copy_.default, aten._to_copy.default)):
             self.wait("downloads")
+            self.largest_download = max(self.largest_download, tensors[-1].numel())
         elif any(x.numel() and not x.is_meta and (x.ndim or function is aten._to_copy.default) for x in tensors):
             assert function in (aten.copy_.default, aten._to_copy.default, *_INDEXING), f"{function} mixes devices"
             assert function not in _INDEXING or args[0].is_meta, "the host's tensor is indexed by the card's"

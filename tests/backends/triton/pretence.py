@@ -21,6 +21,10 @@ CARD = torch.device("meta")
 WAITS = "uploads", "downloads"
 
 
+def transfers(counts):
+    return counts.get("uploads", 0), counts.get("downloads", 0)
+
+
 def pretend_graphs(patch, while_capturing=lambda: None, replayed=None):
     """A capture records launches without running them, and a replay runs the record. Returns the list of graphs."""
     graphs, recording, execute = [], [], launch.Launch.__call__
@@ -84,9 +88,9 @@ class Traffic(TorchDispatchMode):
         for module in (package, choice):
             patch.setattr(module, "unavailable", lambda _: None)
         for module in (task, problem):
-            patch.setattr(module, "choose_device", lambda *_: CARD)
+            patch.setattr(module, "choose_device", lambda _, backend: torch.device("cpu") if backend == "cpu" else CARD)
         for module in (stock, draws):
-            patch.setattr(module, "free_bytes", lambda _: 2**36, raising=False)
+            patch.setattr(module, "free_bytes", lambda _: 2**36)
         values = Batch.values  # which have to describe possible stars
         patch.setattr(Batch, "values", lambda batch: 0 * values(batch) + batch._owner.job.scene.vector())
 

@@ -34,10 +34,11 @@ def compiled(folder, capabilities, *cases):
 
 
 def test_the_papers_and_the_shipped_networks(tmp_path):
-    kernels = compiled(tmp_path, "80,90", "paper", "shipped")
+    kernels = compiled(tmp_path, "80,90", "paper", "shipped", "default")
     for capability in TENSOR_CORES:
-        assert {kernel["name"] for kernel in kernels if kernel["capability"] == capability} >= CONVOLUTIONS
-    for kernel in kernels:
+        for bf16, expected in ((True, CONVOLUTIONS), (False, {"conv_fwd", "output_fwd"})):
+            assert {x["name"] for x in kernels if (x["capability"], x["bf16"]) == (capability, bf16)} >= expected
+    for kernel in (kernel for kernel in kernels if kernel["bf16"]):
         if kernel["name"] in CONVOLUTIONS or (kernel["name"] == "critic_conv_fwd" and kernel["options"]["FINE"] > 1):
             # Hopper's own instruction takes 64 rows, which the weights of a 32-channel layer do not fill.
             narrow = kernel["name"] == "conv_bwd_weights" and kernel["options"]["COARSE"] < 64

@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 import torch
-from backends.triton.pretence import CARD, pretend_graphs
+from backends.triton.pretence import CARD, pretend_graphs, transfers
 from cases import BINARY, STARS, random_prior, random_runs
 
 import organic_fast as of
@@ -18,6 +18,9 @@ from organic_fast.backends.interface import Job
 from organic_fast.backends.triton import TritonBackend, launch, stock
 from organic_fast.backends.triton.likelihood import FusedLikelihood
 from organic_fast.engine import stopping
+from organic_fast.engine.search import rounds
+from organic_fast.engine.settings import check_settings
+from organic_fast.engine.task import Task
 from organic_fast.ops import library
 from organic_fast.physics.geometry import Geometry
 from organic_fast.physics.scene import Scene
@@ -42,10 +45,6 @@ def under_way(traffic, backend, stage, mu=0):
     batches, runs = [], random_runs(backend.job.prior, DATA, 16, mu, scene=backend.job.scene)
     traffic.during(lambda: batches.append(backend.prepare(runs)) or batches[0].advance(stage, 0, 5))
     return batches[0]
-
-
-def transfers(counts):
-    return counts.get("uploads", 0), counts.get("downloads", 0)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +138,18 @@ def test_a_bootstraps_draws_share_a_batch(whole, recipe):
 def test_a_chained_bootstraps_draws_go_side_by_side(whole):
     few, many = (whole(of.bootstrap, recipe="upstream", nrestart=3, epochs=10, nboot=count) for count in (2, 6))
     assert (few["buffers"], many["buffers"], few["replays"]) == ([2], [6], many["replays"])
+
+
+def test_a_generators_search_for_the_default_waits_only_between_its_rounds(traffic):
+    def counts(search):
+        task = Task(check_settings(DATA, BINARY, **OPTIONS))
+        return traffic.during(lambda: list(rounds(task, search, 2, 8, (20, 64))))
+
+    search = of.RECIPES["auto"].search
+    brief = replace(search, trial_steps=2, stage=replace(search.stage, steps=3, cooldown=0))
+    usual = counts(search)
+    assert transfers(usual) == transfers(counts(brief)) == (50, 10), traffic.places
+    assert usual["replays"] == search.trial_steps + search.stage.steps - 2
 
 
 def value_and_gradient(like, images, *values):
