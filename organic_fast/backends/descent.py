@@ -127,8 +127,8 @@ class Cost:
         self.basis, self.modes = self._put(basis), self._put(torch.cat(list(distinct.values())).nan_to_num_(0))
 
         def placed(each: Terms, place: slice) -> Terms:
-            latents = (F.pad(part, (place.start, 0)) for part in (each.rates, each.limits, each.offsets))
-            return Terms(each.logarithm, basis[:0], each.weights, each.stretch, each.means, *latents, each.loss)
+            rates, limits, offsets = (F.pad(part, (place.start, 0)) for part in (each.rates, each.limits, each.offsets))
+            return each._replace(modes=torch.empty(0), rates=rates, limits=limits, offsets=offsets)
 
         self.terms = Terms(*map(self._batch, zip(*map(placed, terms, self.places), strict=True)))
 

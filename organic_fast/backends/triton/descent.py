@@ -12,6 +12,6 @@ class ReplayedDescent(PlainDescent):
     _replay: Replay | None = None
 
     def _step(self, optimiser: Lbfgs) -> Tensor:
-        self._replay = self._replay or Replay([optimiser.step], self.device, allocates=True)
+        self._replay = self._replay or Replay([optimiser.step], optimiser.x.device, allocates=True)
         self._replay(1)
         return optimiser.value.clone()
