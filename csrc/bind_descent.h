@@ -36,12 +36,13 @@ inline Terms make_terms(const Cost& cost, const py::tuple& given, Index size) {
 }
 
 // Takes a pass for each of `costs`, and writes where they end to `x`. With `afresh`, they begin at `x`.
-inline void descend(Descent& run, Cost& cost, const py::tuple& given, bool afresh, py::handle x, py::handle costs) {
+inline void descend(Descent& run, Cost& cost, int threads, const py::tuple& given, bool afresh, py::handle x,
+                    py::handle costs) {
     const Terms terms = make_terms(cost, given, run.size);
     float *place = output(x, "x", {run.size}), *reached = output(costs, "costs", {ANY});
     const Index count = py::len(costs);
     const py::gil_scoped_release release;
-    Team team(1);
+    Team team(checked_threads(threads));
     const auto objective = [&](const float* at, float* gradient) { return cost(team, terms, at, gradient); };
     if (afresh) std::copy_n(place, run.size, run.optimiser.x.data()), run.optimiser.begin(objective);
     for (Index i = 0; i < count; ++i) reached[i] = run.optimiser.step(objective);

@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..backends.interface import Backend, Batch, Runs, Stage
+from ..threads import usable_threads
 
 _CHUNK = 50  # steps between chances to update the progress bar, and to stop at Ctrl-C
 _MAX_VALUES = 1 << 24  # runs times points that the engine holds at once
@@ -44,7 +45,7 @@ class Runner:
 
     @property
     def capacity(self) -> int:
-        return min(self.backend.capacity, max(torch.get_num_threads(), _MAX_VALUES // len(self.data)))
+        return min(self.backend.capacity, max(usable_threads(), _MAX_VALUES // len(self.data)))
 
     def pieces(self, count: int) -> list[slice]:
         return [slice(first, min(first + self.capacity, count)) for first in range(0, count, self.capacity)]

@@ -13,7 +13,7 @@ import torch
 from ...backends.interface import Runs
 from ...backends.lbfgs import MEMORY
 from ...backends.memory import MEMORY_SHARE, free_bytes
-from ...engine.auto.posterior import Sampler
+from ...engine.auto.posterior import TOGETHER, Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.planes.posterior import PlaneSampler
 from ...engine.planes.starts import grey_settings
@@ -23,9 +23,10 @@ from ...engine.settings import Settings
 from ...engine.task import Task
 from ...machine import spare_memory
 from ...physics.units import Array, Indices
+from ...threads import usable_threads
 from ..resampling import NOISE, resample
 
-_POSTERIOR_BATCH, _PLANES_BATCH = 16, 4  # on the CPU
+_PLANES_BATCH = 4  # on the CPU
 _CARD_BATCH = 512  # at most, since a folder is saved only after each batch
 
 
@@ -125,7 +126,7 @@ class PosteriorMaker:
 
     def batch_size(self) -> int:
         if (device := self.sampler.problem.likelihood.device).type == "cpu":
-            return _PLANES_BATCH if isinstance(self.sampler, PlaneSampler) else _POSTERIOR_BATCH
+            return _PLANES_BATCH if isinstance(self.sampler, PlaneSampler) else 3 * TOGETHER * usable_threads()
         most = MEMORY_SHARE * min(free_bytes(device), spare_memory()) / self._draw_bytes()
         # A power of two stays the same from one job to the next, and with it the rounding.
         return min(1 << int(math.log2(max(most, 1))), _CARD_BATCH)

@@ -13,6 +13,8 @@ from .layout import floats
 from .likelihood import CpuEvaluator
 from .pool import Pool
 
+_TEAM_SAMPLES = 8000  # from which a pass is long enough for several cores to share it
+
 
 class CpuDescent(Descent):
     def __init__(
@@ -23,6 +25,7 @@ class CpuDescent(Descent):
         self.terms = [tuple(map(floats, each)) for each in terms]
         self._new = lambda size: module.Descent(size, reach, max(1, min(passes, MEMORY)))
         self.runs: list[Any] = []
+        self.teams = likelihood.samples > _TEAM_SAMPLES
 
     def begin(self, vectors: Sequence[Tensor], mixes: Sequence[Mix]) -> None:
         self.x, self.mixes = [floats(x).copy() for x in vectors], [tuple(map(floats, each)) for each in mixes]
@@ -31,12 +34,13 @@ class CpuDescent(Descent):
     def advance(self, passes: int, runs: Sequence[int]) -> Tensor:
         costs = np.empty((len(runs), passes), np.float32)
 
-        def work(cost: Any, _: int, i: int) -> None:
+        def work(cost: Any, threads: int, i: int) -> None:
             run = runs[i]
-            self.runs[run].advance(cost, self.terms[run] + self.mixes[run], self.afresh[run], self.x[run], costs[i])
+            given = self.terms[run] + self.mixes[run]
+            self.runs[run].advance(cost, threads, given, self.afresh[run], self.x[run], costs[i])
             self.afresh[run] = False
 
-        self.pool.map(work, len(runs), teams=False)
+        self.pool.map(work, len(runs), teams=self.teams)
         return torch.from_numpy(costs)
 
     def vectors(self) -> list[Tensor]:

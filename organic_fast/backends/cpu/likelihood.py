@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from ...physics.geometry import Geometry
+from ...threads import usable_threads
 from ..likelihood import BOTH_GRADIENTS, VALUE, Evaluation, Evaluator, Tables, value_shape
 from . import kernels, layout
 from .layout import Floats
-from .pool import Pool, usable_threads
+from .pool import Pool
 
 # Work is counted in samples, with ten pixels as one. This much takes several times as long as starting a thread.
 _WORK_PER_THREAD = 16_000
@@ -67,7 +68,5 @@ class CpuEvaluator(Evaluator):
     def _pool(self, work: int) -> Pool[Any]:
         threads = min(usable_threads(), work // _WORK_PER_THREAD) if work >= 2 * _WORK_PER_THREAD else 1
         if threads not in self._pools:
-            pool = Pool(self._make)
-            pool.threads = threads
-            self._pools[threads] = pool
+            self._pools[threads] = Pool(self._make, threads)
         return self._pools[threads]

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
-import torch
-
-from ...machine import cpu_quota, unpinned
+from ...machine import unpinned
+from ...threads import usable_threads
 
 Worker = TypeVar("Worker")
 Value = TypeVar("Value")
@@ -15,18 +14,16 @@ Value = TypeVar("Value")
 LARGEST_TEAM = 8  # a step's phases are too short to keep more threads busy
 
 
-def usable_threads() -> int:
-    """PyTorch's count, within any quota. A team's threads spin while they wait, which would use the quota up."""
-    return min(torch.get_num_threads(), cpu_quota() or torch.get_num_threads())
-
-
 class Pool(Generic[Worker]):
     """C++ workers, each made when first needed and used by one thread at a time."""
 
-    def __init__(self, make: Callable[[], Worker]) -> None:
-        self.threads = usable_threads()
-        self._make = make
+    def __init__(self, make: Callable[[], Worker], most: int | None = None) -> None:
+        self._make, self._most = make, most
         self._idle: SimpleQueue[Worker] = SimpleQueue()
+
+    @property
+    def threads(self) -> int:
+        return 1 if self._most == 1 else min(usable := usable_threads(), self._most or usable)
 
     def map(self, work: Callable[[Worker, int, int], Value], count: int, *, teams: bool = True) -> list[Value]:
         """What `work(worker, threads, i)` gives for each i below `count`.

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from ...prior.networks import Discriminator, Generator
 from ...prior.prior import Prior
+from ...threads import usable_threads
 from ..collapsed import unsuited_networks
 from . import kernels, layout
 from .layout import floats
-from .pool import LARGEST_TEAM, Pool, usable_threads
+from .pool import LARGEST_TEAM, Pool
 
 _SMALLEST = 1e-12  # flux, below which the reported loss stops growing; the gradient is exact
 

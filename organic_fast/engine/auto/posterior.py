@@ -5,6 +5,7 @@ the prior's mean by a draw from the prior, and fits again. For a linear model th
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +20,7 @@ from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...physics.scene import Scene
 from ...physics.units import Array
+from ...threads import side_by_side
 from ..result import Reconstruction
 from ..settings import Settings
 from . import reduction
@@ -31,6 +33,7 @@ from .problem import Problem
 from .solution import Solution
 
 _PASSES = 48
+TOGETHER = 8  # draws that one core makes at a time
 # Real sources have sharper features than a Gaussian field of the same power, and more of their flux lies where the data
 # cannot see it. With the field this much wider, the errors hold the truth (benchmarks/calibration.py).
 WIDER = 2.0
@@ -78,17 +81,18 @@ class Sampler:
         self.ensemble, data = result.ensemble, reduction.reduced(settings)
         self.problem = Problem(settings, data, self.ensemble.frame, bodies(settings, data))
         self.canvas = Canvas(self.problem, Frame(len(result.image), result.ps), self.ensemble.knots_apart)
-        self._starts: dict[tuple[int, bool], _Start] = {}
+        self._starts, self._lock = dict[tuple[int, bool], _Start](), threading.Lock()
 
     @cached_property
     def overlay(self) -> Overlay:
         return Overlay(self.problem, [member.solution for member in self.ensemble.members])
 
     def _start(self, member: int, widened: bool) -> _Start:
-        if (member, widened) not in self._starts:
-            solution = self.ensemble.members[member].solution
-            solution = replace(solution, amplitude=solution.amplitude * (WIDER if widened else 1))
-            self._starts[member, widened] = _Start(Posterior(Linear(self.problem, solution), self.ensemble.bars))
+        with self._lock:
+            if (member, widened) not in self._starts:
+                solution = self.ensemble.members[member].solution
+                solution = replace(solution, amplitude=solution.amplitude * (WIDER if widened else 1))
+                self._starts[member, widened] = _Start(Posterior(Linear(self.problem, solution), self.ensemble.bars))
         return self._starts[member, widened]
 
     def _residuals(self, solutions: Sequence[Solution]) -> list[Tensor]:
@@ -101,6 +105,12 @@ class Sampler:
 
         `counts` says how often each point was drawn in a resample of the data, which then stands for the noise.
         """
+        size = TOGETHER if self.problem.likelihood.device.type == "cpu" else len(numbers)
+        pieces = [slice(first, first + size) for first in range(0, len(numbers), size)]
+        parts = side_by_side(lambda own: self._draws(numbers[own], None if counts is None else counts[own]), pieces)
+        return [draw for part in parts for draw in part]
+
+    def _draws(self, numbers: Sequence[int], counts: Tensor | None) -> list[tuple[Array, Scene, float]]:
         problem, members, given = self.problem, self.ensemble.members, torch.tensor(numbers)
         keys, free = rng.derive(problem.settings.seed, given, rng.Stream.POSTERIOR), (given > 0).double()
         which = np.searchsorted(np.cumsum([m.weight for m in members[:-1]]), (given * free * _GOLDEN % 1).numpy())

@@ -11,6 +11,7 @@ from ...physics.noise import Bars, Noise, phase_mask
 from ...physics.observations import Observations
 from ...physics.units import Array
 from ...prior.outlines import FORMULAS, START
+from ...threads import side_by_side
 from .descent import descend
 from .laplace import Linear, Posterior
 from .learning import Learned, change, learn
@@ -76,7 +77,8 @@ def entry(posterior: Posterior, final: bool) -> Entry:
 
 def ranked(problem: Problem, solutions: Sequence[Solution], bars: Bars, final: bool = False) -> list[Entry]:
     """Best first. Unless this is the `final` ranking, each gets the amplitude that suits it for its next fit."""
-    entries = sorted((entry(Posterior(Linear(problem, s), bars), final) for s in solutions), key=lambda e: -e.evidence)
+    entries = side_by_side(lambda each: entry(Posterior(Linear(problem, each), bars), final), solutions)
+    entries.sort(key=lambda each: -each.evidence)
     log.debug("ranked: %s", "; ".join(map(str, entries)))
     return entries
 

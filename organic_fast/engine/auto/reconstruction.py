@@ -10,6 +10,7 @@ from ...backends.likelihood import Evaluator
 from ...physics.noise import Noise
 from ...physics.observations import Observations
 from ...physics.units import Array
+from ...threads import by_tasks
 from ..notes import notes
 from ..result import KEPT, OUTRANKED, RIVAL, Fit, Mode, Reconstruction, Record, Restarts, versions_of
 from ..runner import progress_bar
@@ -30,6 +31,7 @@ from .survey import survey
 
 
 @torch.no_grad()
+@by_tasks()
 def reconstruction(settings: Settings) -> Reconstruction:
     rough, whole = survey_problem(settings)
     with progress_bar("imaging", 2, settings.progress, "stages") as bar:

@@ -7,6 +7,7 @@ import torch
 
 from ...physics.noise import Bars
 from ...prior.outlines import FORMULAS, HALO, RING, SHARED, START, SURFACE, Outline, log_images
+from ...threads import side_by_side
 from . import knots
 from .laplace import AMPLITUDES, Linear, Posterior, chi2_under
 from .problem import Problem
@@ -143,8 +144,11 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     if settings.start is not None:
         outline = Outline(START, settings.start.ps, np.zeros(SHARED))
         starts.append(replace(given, outline=outline, amplitude=FIRST_AMPLITUDES[START]))
-    found = [refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5) for start in starts]
-    found = [_or_turned(problem, *pair, floors) for pair in found]
+
+    def fit(start: Solution) -> tuple[Solution, float]:
+        return _or_turned(problem, *refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5), floors)
+
+    found = side_by_side(fit, starts)
 
     if settings.find_star or "fstar" in settings.fit:  # an outline that has shrunk onto the origin is the star's flux
         found = [pair for pair in found if not _is_a_point(problem, pair[0])] or found
