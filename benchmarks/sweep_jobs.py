@@ -19,6 +19,11 @@ SMALL, TENFOLD, HUNDREDFOLD, LARGE = CHANNELS
 # Steps that do not depend on the data, where growth is measured.
 _FIXED: dict[str, Any] = {"ps": PS, "recipe": "fast", "epochs": 100}
 _FINISHED = _FIXED | {"epochs": 5, "nboot": 1000}
+_MEASUREMENTS: dict[str, Callable[[Any], object]] = {
+    "ring": lambda errors: errors.ring(),
+    "profile": lambda errors: errors.profile(),
+    "asymmetry": lambda errors: errors.asymmetry,
+}
 
 
 def _star() -> Any:
@@ -51,16 +56,21 @@ def make_inputs() -> None:
     for night in range(100):
         of.write_oifits(_simulation(SMALL, night)(), f"nights/{night}.fits")
     for points in (SMALL, LARGE):
-        of.reconstruct(_data(points), _star(), ps=PS, recipe="fast", epochs=10).save(f"result {points}", plots=False)
+        of.reconstruct(_data(points), _star()).save(f"result {points}", plots=False)
     for restarts in (50, 500):
         many = of.reconstruct(_data(), _star(), ps=PS, recipe="paper", nrestart=restarts, epochs=2)
         many.save(f"cube {restarts}", plots=False)
     of.bootstrap(_data(), _star(), out="finished", **_FINISHED, plots=False)
+    of.bootstrap(_data(), _star(), nboot=200, out="drawn", plots=False)
     of.train("models.fits", "trained", emulate=2, critique=2)
 
 
 def _reconstruction(points: str = SMALL, **options: Any) -> Work:
     return partial(of.reconstruct, _data(points), _star(), **options)
+
+
+def _measurement(what: str) -> Work:
+    return partial(_MEASUREMENTS[what], of.load_bootstrap("drawn"))
 
 
 def _upstream(points: str = SMALL, **options: Any) -> Work:
@@ -110,6 +120,8 @@ _COMMANDS = {
     "reconstruct": f"reconstruct {SMALL}.fits {_IMAGING}",
     f"reconstruct, {HUNDREDFOLD} points, 100 steps": f"reconstruct {HUNDREDFOLD}.fits {_SHORT}",
     "bootstrap, 50 draws of 100 steps": f"bootstrap {SMALL}.fits --nboot 50 {_SHORT}",
+    "bootstrap, 100 draws": f"bootstrap {SMALL}.fits --nboot 100 {_IMAGING}",
+    "measure, 200 draws": "measure drawn --ring",
     "grid, 2 points of 100 steps": f"grid {SMALL}.fits --denv 0 1 {_SHORT}",
     "train, 50 + 50 batches": "train models.fits --emulate 50 --critique 50 --out out",
 }
@@ -127,7 +139,20 @@ JOBS: dict[tuple[str, str, str], Callable[[], Work]] = {
     **{("Python", "simulate", f"{n} points"): partial(_simulation, n) for n in (SMALL, LARGE)},
     **{("Python", "reconstruct", f"{n} points"): partial(_reconstruction, n) for n in CHANNELS},
     ("Python", "reconstruct", "finding the star"): lambda: partial(of.reconstruct, _data()),
-    ("Python", "bootstrap", "50 draws"): lambda: partial(of.bootstrap, _data(), _star(), nboot=50, out="out"),
+    ("Python", "reconstruct", "100 files"): lambda: partial(of.reconstruct, of.read_oifits("nights"), _star()),
+    ("Python", "reconstruct", "vary wavelength"): partial(_reconstruction, vary="wavelength"),
+    ("Python", "reconstruct", "vary time"): partial(_reconstruction, vary="time"),
+    **{
+        ("Python", "bootstrap", f"{count} draws, {n} points"): lambda count=count, n=n: partial(
+            of.bootstrap, _data(n), _star(), nboot=count, out="out"
+        )
+        for count, n in ((100, SMALL), (1000, SMALL), (100, HUNDREDFOLD))
+    },
+    ("Python", "bootstrap", "20 draws, vary wavelength"): lambda: partial(
+        of.bootstrap, _data(), _star(), nboot=20, vary="wavelength"
+    ),
+    **{("Python", "measure", f"{what}, 200 draws"): partial(_measurement, what) for what in _MEASUREMENTS},
+    ("Python", "bin", f"{LARGE} points"): lambda: partial(_data(LARGE).bin, 50),
     ("Python", "grid", "3 points"): lambda: partial(of.grid, _data(), of.SPARCO(fstar=[0.35, FSTAR, 0.45])),
     **{("Python", "reconstruct", f"{n} points, 100 steps"): partial(_reconstruction, n, **_FIXED) for n in CHANNELS},
     **{("Python", "restarts", f"{n} of 100 steps"): partial(_reconstruction, nrestart=n, **_FIXED) for n in (16, 160)},

@@ -13,6 +13,7 @@ from .solution import Solution
 from .unknowns import Unknowns
 
 _CHUNK = 24  # passes after which the mix table is worked out afresh
+_LINEAR = 5e-4  # unless the unknowns have changed the visibilities by less than this
 _WINDOW, _SETTLED = 12, 0.45  # a run has settled if so many passes lower its cost by less than this
 _REACH = 3.0  # the longest step, in sigmas of the prior
 # L-BFGS is quickest when no direction is much stiffer than the field's own. For each unit of the field's amplitude, a
@@ -52,9 +53,9 @@ def descend(
         if done and done % _CHUNK == 0:
             if not (unsettled := moving.cpu().nonzero()[:, 0].tolist()):
                 break
-            if is_fitting:
-                vectors = descent.vectors()
-                for number in unsettled:
+            vectors = descent.vectors() if is_fitting else []
+            if shifted := [number for number in unsettled if is_fitting and runs[number].has_shifted(vectors[number])]:
+                for number in shifted:
                     runs[number].relinearise(vectors[number])
                 descent.begin(vectors, [run.mix for run in runs])
         costs.append(descent.advance_where(min(stride, passes - done), moving).double())
@@ -95,6 +96,11 @@ class Run:
     def _shifted(self, x: Tensor) -> Solution:
         count = len(self.unknowns)
         return self.unknowns.moved(x[-count:] * self.steps) if count else self.unknowns.solution
+
+    def has_shifted(self, x: Tensor) -> bool:
+        """Whether the unknowns have moved too far for the mix table to be linear in them."""
+        shifts = x[len(x) - len(self.unknowns) :]
+        return float(shifts.norm()) * _UNKNOWN_STEP * self.unknowns.solution.amplitude > _LINEAR
 
     def relinearise(self, x: Tensor) -> None:
         """Take the shifts out of `x` and into the mix table."""

@@ -21,7 +21,9 @@ _PASSES, _ROUNDS, _FROM_SURVEY = 192, 3, 2
 _QUALIFYING, _CONTENDING = 25.0, 40.0
 _SETBACK = 200.0, 10.0  # the fall in log evidence at which a fit is undone: under the same errors, and under new ones
 _FAINTEST = 0.005  # the least smooth flux that generators are tried on
-_LATENT_FLOORS, _AMPLITUDE = (0.25, 0.08), AMPLITUDES[3]  # of the generators' first fits; the field's after them
+_LATENT_FLOORS = 0.25, 0.08  # of the generators' first fits
+# After them, the field's amplitude is this share of the survey's, within this range.
+_SHARE, _AMPLITUDES = 0.45, AMPLITUDES[3:6]
 
 
 def finals(
@@ -82,4 +84,5 @@ def _from_generators(problem: Problem, like: Solution, learned: Learned, count: 
         return []
     for level in _LATENT_FLOORS:
         solutions = [each.redrawn() for each in annealed(problem, solutions, learned.bars, (level,))[0]]
-    return [replace(each, amplitude=_AMPLITUDE) for each in solutions]
+    amplitude = min(_AMPLITUDES, key=lambda each: abs(each - _SHARE * like.amplitude))
+    return [replace(each, amplitude=amplitude) for each in solutions]

@@ -41,11 +41,11 @@ _typical_radius: dict[str, float] = {}  # in pixels, for each prior's digest
 
 
 def _task(settings: Settings, prior: Prior, **changes: object) -> Task:
-    return Task(replace(settings, priors=(prior,), fit=(), progress=False, **changes))  # type: ignore[arg-type]
+    priors = (replace(prior, discriminator=None),)
+    return Task(replace(settings, priors=priors, fit=(), progress=False, **changes))  # type: ignore[arg-type]
 
 
-def _generated(task: Task) -> Pictures:
-    prior = task.settings.prior
+def _generated(task: Task, prior: Prior) -> Pictures:
     inward = torch.arange(prior.npix).minimum(torch.arange(prior.npix).flip(0))
     fade = torch.sin(math.pi / 2 * (inward / (_FADE * prior.npix)).clamp(max=1)) ** 2
 
@@ -68,9 +68,8 @@ def bodies(settings: Settings, data: Observations) -> dict[str, Body]:
     # Slopes are taken as differences of images, which 16-bit convolutions would drown.
     found, precision = dict(FORMULAS), "fp32" if settings.precision == "auto" else settings.precision
     for prior in settings.priors:
-        found[kind_of(prior)] = _generated(
-            _task(settings, prior, data=data, ps=data.resolution / 2, precision=precision)
-        )
+        task = _task(settings, prior, data=data, ps=data.resolution / 2, precision=precision)
+        found[kind_of(prior)] = _generated(task, prior)
     if settings.start is not None:
         picture = torch.from_numpy(settings.start.pixels)[None]
         found[START] = Pictures(lambda _: picture, 0, Frame(len(picture[0]), 1).radius(picture[0]), movable=False)
@@ -86,8 +85,11 @@ def entrants(settings: Settings, like: Solution, kinds: Collection[str]) -> dict
     """The generators that race, and whether each stays in to the end. `kinds` are the survey's contending outlines."""
     smallest = min(settings.priors, key=lambda prior: prior.npix, default=None)  # which costs little
     stays = {prior: prior is smallest or _RESEMBLES.get(prior.name) in kinds for prior in settings.priors}
-    # Stellar surfaces are of no use around a star, unless the formula for one came close.
-    return {x: own for x, own in stays.items() if own or not (like.scene.shapes and _RESEMBLES.get(x.name) == SURFACE)}
+    if like.scene.shapes and like.outline.kind != SURFACE:  # around a star, stellar surfaces are of no use
+        return {
+            prior: own for prior, own in stays.items() if prior is smallest or _RESEMBLES.get(prior.name) != SURFACE
+        }
+    return stays
 
 
 def proposals(problem: Problem, like: Solution, bars: Bars, priors: Mapping[Prior, bool], count: int) -> list[Solution]:

@@ -8,7 +8,7 @@ come the evidence, the field's best amplitude, and the test of any further term,
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...physics.tangents import Tangents
 from ...physics.units import MAS, Array
+from ...threads import side_by_side
 from .problem import Problem, mixed
 from .solution import Solution
 from .unknowns import Unknowns
@@ -28,6 +29,7 @@ from .unknowns import Unknowns
 _CELLS = 0.6, 0.9  # lambda / 2B
 _MOST_CELLS, _MOST_ENTRIES = 480, 6_000_000  # the second limits cells times points
 _BRIGHT, _FAINTEST_CELL = 3e-3, 3e-5  # of the peak
+_ROWS_TOGETHER = 700  # on one core
 AMPLITUDES = [0.17 * 1.5**step for step in range(10)]  # that the field may have: from 0.17 to 6.5
 
 
@@ -281,7 +283,9 @@ class Posterior:
 
     @cached_property
     def _absorbed(self) -> Tensor:
-        return torch.linalg.solve_triangular(self._root.T, self._weights(self._columns), upper=True, left=False)
+        root, weighted = self._root, self._weights(self._columns)
+        pieces = weighted.split(_ROWS_TOGETHER if weighted.is_cpu else len(weighted))
+        return torch.cat(side_by_side(partial(torch.linalg.solve_triangular, root.T, upper=True, left=False), pieces))
 
     def test_points(self) -> Test:
         """Of an error in each single point: its residual against the model that all the other points predict."""
@@ -297,8 +301,11 @@ class Posterior:
 
 def _gram(columns: Tensor) -> Tensor:
     """columns.T @ columns, without working out most of its upper half twice."""
-    gram, step = columns.new_empty(columns.shape[1], columns.shape[1]), 192
-    for first in range(0, len(gram), step):
+    gram, step = columns.new_empty(columns.shape[1], columns.shape[1]), 144
+
+    def fill(first: int) -> None:
         gram[first:, first : first + step] = strip = columns[:, first:].T @ columns[:, first : first + step]
         gram[first : first + step, first:] = strip.T
+
+    side_by_side(fill, range(0, len(gram), step))
     return gram

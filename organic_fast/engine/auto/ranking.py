@@ -94,6 +94,8 @@ def fitted(
 ) -> list[Solution]:
     """Under floors of this `level`. They are widest for the phases of visibilities that a solution has near zero, which
     turn so quickly with the image that they would bring the fit to a halt."""
+    if len(solutions) > 1 and problem.likelihood.device.type == "cpu":  # where a batch gains nothing
+        return side_by_side(lambda each: fitted(problem, [each], bars, passes, level)[0], solutions)
     solutions = [each.redrawn() if each.outline.kind in FORMULAS else each for each in solutions]  # which is cheap
     data, loss = problem.data, bars.loss(problem.data)
     if level:

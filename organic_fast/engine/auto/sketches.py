@@ -19,7 +19,7 @@ from .unknowns import LARGEST
 _RADII = {HALO: np.geomspace(0.3, 14, 12), RING: np.geomspace(1, 18, 32), SURFACE: np.geomspace(0.8, 26, 72)}
 FIRST_AMPLITUDES = {HALO: AMPLITUDES[6], RING: AMPLITUDES[5], SURFACE: AMPLITUDES[3], START: AMPLITUDES[4]}
 _STAR_FLUXES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.995)
-_IN_THE_RUNNING = 2.0  # times the lowest cost
+_OUT_OF_REACH, _IN_THE_RUNNING = 6.0, 2.0  # times the lowest cost: after the first fit, and after the last
 _POOR = 2.0  # the cost for each point, under floors, of a sketch that has missed the source
 _POINT = 0.42  # lambda / 2B, in radius. Four of the survey's pixels have 0.4.
 _AS_GOOD, _LEFT_OVER = 1.3, 0.02  # a disc's cost over that of the outline it replaces, and the flux it leaves a halo
@@ -144,11 +144,10 @@ def sketches(problem: Problem, wide: Problem, bars: Bars) -> list[Solution]:
     if settings.start is not None:
         outline = Outline(START, settings.start.ps, np.zeros(SHARED))
         starts.append(replace(given, outline=outline, amplitude=FIRST_AMPLITUDES[START]))
-
-    def fit(start: Solution) -> tuple[Solution, float]:
-        return _or_turned(problem, *refined(problem, refined(problem, start, wide_floors, 4)[0], floors, 5), floors)
-
-    found = side_by_side(fit, starts)
+    found = side_by_side(lambda start: refined(problem, start, wide_floors, 4), starts)
+    most = _OUT_OF_REACH * min(reached for _, reached in found) + _POOR / 10 * len(problem.data)
+    going_on = [each for each, reached in found if each.outline.kind in (HALO, START) or reached < most]
+    found = side_by_side(lambda each: _or_turned(problem, *refined(problem, each, floors, 5), floors), going_on)
 
     if settings.find_star or "fstar" in settings.fit:  # an outline that has shrunk onto the origin is the star's flux
         found = [pair for pair in found if not _is_a_point(problem, pair[0])] or found
