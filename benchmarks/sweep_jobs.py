@@ -121,7 +121,7 @@ _COMMANDS = {
     f"reconstruct, {HUNDREDFOLD} points, 100 steps": f"reconstruct {HUNDREDFOLD}.fits {_SHORT}",
     "bootstrap, 50 draws of 100 steps": f"bootstrap {SMALL}.fits --nboot 50 {_SHORT}",
     "bootstrap, 100 draws": f"bootstrap {SMALL}.fits --nboot 100 {_IMAGING}",
-    "measure, 200 draws": "measure drawn --ring",
+    "measure, 200 draws": "measure drawn ring",
     "grid, 2 points of 100 steps": f"grid {SMALL}.fits --denv 0 1 {_SHORT}",
     "train, 50 + 50 batches": "train models.fits --emulate 50 --critique 50 --out out",
 }
