@@ -12,7 +12,7 @@ NEWEST := 2.14.1
 ENDS ?= .venv-torch-$(OLDEST)/bin/python .venv-torch-$(NEWEST)/bin/python
 PYTEST := -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 PARITY := tests/backends/cpu tests/ops/test_cpu.py tests/training/test_fused.py tests/backends/test_measurement_model.py
-PARITY += -k "not triton and not reference"
+PARITY += tests/engine/test_auto_derivatives.py -k "not triton and not reference"
 
 .PHONY: demo test test-ends test-clang test-arm wheel lint lock bench suite
 

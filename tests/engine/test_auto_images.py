@@ -1,5 +1,6 @@
 """What the default recipe makes of sources that it is told nothing about, and of error bars that are wrong."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 import organic_fast as of
 from organic_fast.analysis.tracks import tracks
+from organic_fast.engine.auto import generators
 from organic_fast.physics.closures import redundancy
 from organic_fast.physics.units import sky_offsets
 from organic_fast.prior.sources import FAMILIES
@@ -73,6 +75,37 @@ def test_a_generator_wins_where_the_source_is_one_of_its_kind():
     truth = truth[0].flip(-1).numpy()
     result = of.reconstruct(observed(truth), STAR, progress=False)
     assert result.choices["prior"].value == "pinwheel" and misplaced(result, truth) < 0.06
+
+
+def test_a_generator_that_falls_behind_leaves_the_race(monkeypatch):
+    rounds, search = Counter(), generators._search
+
+    def counted(problem, like, bars, prior, count):
+        for found in search(problem, like, bars, prior, count):
+            rounds[prior.name] += 1
+            yield found
+
+    monkeypatch.setattr(generators, "_search", counted)
+    of.reconstruct(observed(RING), STAR, progress=False)
+    assert rounds["broad"] == rounds["disc"] == 4 and 1 <= rounds["pinwheel"] <= 2 and not rounds["star"]
+
+
+def test_a_faint_companion_close_to_the_star_is_found_with_it():
+    companion = of.Point(0.03, east=-0.6, north=-1.1, spectrum=of.PowerLaw(1))
+    knots = of.reconstruct(observed(CLUMPY, components=companion), **PLAIN).ensemble.members[0].solution.knots
+    assert knots[0, :3] == pytest.approx([0.03 / 0.55, -0.6, -1.1], rel=0.2)
+
+
+def test_a_binary_of_resolved_stars_is_two_discs():
+    stars = [of.UniformDisc(0.8, diameter=2.9), of.UniformDisc(0.19999, diameter=1.2, east=7, north=-5)]
+    data = observed(RING, None, components=[*stars, of.Image(spectrum=stars[0].spectrum)])
+    knots = of.reconstruct(data, **PLAIN).ensemble.members[0].solution.knots
+    assert np.array(sorted(knots[:, [0, 3]].tolist())) == pytest.approx(np.array([[0.2, 1.2], [0.8, 2.9]]), rel=0.05)
+
+
+def test_the_few_rows_that_see_a_thin_jet_are_believed(shared):
+    result = of.reconstruct(of.read_oifits(shared / "real" / "contest2008_agn"), **PLAIN)
+    assert result.noise.as_quoted and result.fdata < 1
 
 
 def test_clean_data_keep_their_error_bars(clean):

@@ -86,9 +86,7 @@ def entrants(settings: Settings, like: Solution, kinds: Collection[str]) -> dict
     smallest = min(settings.priors, key=lambda prior: prior.npix, default=None)  # which costs little
     stays = {prior: prior is smallest or _RESEMBLES.get(prior.name) in kinds for prior in settings.priors}
     if like.scene.shapes and like.outline.kind != SURFACE:  # around a star, stellar surfaces are of no use
-        return {
-            prior: own for prior, own in stays.items() if prior is smallest or _RESEMBLES.get(prior.name) != SURFACE
-        }
+        return {x: own for x, own in stays.items() if x is smallest or _RESEMBLES.get(x.name) != SURFACE}
     return stays
 
 

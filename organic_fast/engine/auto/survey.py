@@ -38,32 +38,12 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
             return believed, Learned(quoted, is_final=True)
     best = entries[0].solution
     is_anchored = best.scene.shapes or (len(best.knots) and best.amplitude < AMPLITUDES[-1])
+    # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
     if learned.distrusted or not is_anchored:
-        # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
-        # A second try believes all the data, and takes in the long baselines by degrees.
-        halos = [each for each in starts if each.outline.kind == HALO and not each.scene.shapes]
-        solutions = [replace(best, amplitude=1.5 * FIRST_AMPLITUDES[HALO]), *halos[:1]]
-        for level, share in _TAPERS:
-            tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
-            solutions = fitted(problem, solutions, tapered, LEVEL_PASSES, level)
-        second, its = _with_errors(problem, *annealed(problem, solutions, quoted, (0.05,)), keep=1)
-        if second[0].evidence - its.cost > entries[0].evidence - learned.cost:
-            entries, learned = ranked(problem, [second[0].solution, best], its.bars), its
-
-    for _ in range(_ROUNDS):
-        if not (trials := _other_knots(wide, entries[0], learned.bars)):
-            break
-        trials = fitted(problem, annealed(problem, trials, learned.bars, (0.2, 0.05))[0], learned.bars, _PASSES)
-        if (rival := ranked(problem, trials, learned.bars)[0]).evidence <= entries[0].evidence:
-            break
-        changed = rival.evidence - entries[0].evidence > _NEW_ERRORS * len(problem.data)
-        if changed:
-            learned, best, changed = relearned(rival, learned)
-        if changed:
-            solutions = fitted(problem, [best, *(each.solution for each in entries)][:3], learned.bars, _PASSES)
-            entries = ranked(problem, solutions, learned.bars)
-        else:
-            entries = [rival, *entries]
+        second, its = _second_try(problem, best, starts)
+        if second.evidence - its.cost > entries[0].evidence - learned.cost:
+            entries, learned = ranked(problem, [second.solution, best], its.bars), its
+    entries, learned = _with_knots_settled(problem, wide, entries, learned)
     if stars.blends_in(problem, entries[0].solution):
         plain = replace(problem, settings=replace(problem.settings, find_star=False))
         others, its = survey(plain)
@@ -81,6 +61,39 @@ def _with_errors(problem: Problem, solutions: list[Solution], soft: Bars, keep: 
     learned, best, _ = relearned(entries[0], Learned(soft))
     solutions = annealed(problem, [best, *(each.solution for each in entries[1:])], learned.bars, (0.03,))[0]
     return ranked(problem, fitted(problem, solutions, learned.bars, _PASSES), learned.bars), learned
+
+
+def _second_try(problem: Problem, best: Solution, starts: list[Solution]) -> tuple[Entry, Learned]:
+    """It believes all the data, and takes in the long baselines by degrees."""
+    quoted = Bars.quoted(problem.data)
+    halos = [each for each in starts if each.outline.kind == HALO and not each.scene.shapes]
+    solutions = [replace(best, amplitude=1.5 * FIRST_AMPLITUDES[HALO]), *halos[:1]]
+    for level, share in _TAPERS:
+        tapered = quoted.softened(problem.data, level).tapered(problem.data, share)
+        solutions = fitted(problem, solutions, tapered, LEVEL_PASSES, level)
+    entries, learned = _with_errors(problem, *annealed(problem, solutions, quoted, (0.05,)), keep=1)
+    return entries[0], learned
+
+
+def _with_knots_settled(
+    problem: Problem, wide: Problem, entries: list[Entry], learned: Learned
+) -> tuple[list[Entry], Learned]:
+    """Knots are added or dropped for as long as the evidence rises."""
+    for _ in range(_ROUNDS):
+        if not (trials := _other_knots(wide, entries[0], learned.bars)):
+            break
+        trials = fitted(problem, annealed(problem, trials, learned.bars, (0.2, 0.05))[0], learned.bars, _PASSES)
+        rival = ranked(problem, trials, learned.bars)[0]
+        if not (gain := rival.evidence - entries[0].evidence) > 0:
+            break
+        is_large = gain > _NEW_ERRORS * len(problem.data)
+        learned, best, changed = relearned(rival, learned) if is_large else (learned, rival.solution, False)
+        if changed:
+            solutions = fitted(problem, [best, *(each.solution for each in entries)][:3], learned.bars, _PASSES)
+            entries = ranked(problem, solutions, learned.bars)
+        else:
+            entries = [rival, *entries]
+    return entries, learned
 
 
 def _with_stars_settled(problem: Problem, entries: list[Entry], bars: Bars) -> list[Entry]:
