@@ -19,6 +19,10 @@ SMALL, TENFOLD, HUNDREDFOLD, LARGE = CHANNELS
 # Steps that do not depend on the data, where growth is measured.
 _FIXED: dict[str, Any] = {"ps": PS, "recipe": "fast", "epochs": 100}
 _FINISHED = _FIXED | {"epochs": 5, "nboot": 1000}
+_VARIED: dict[str, dict[str, Any]] = {
+    "wavelength": {"vary": "wavelength"},
+    "time": {"vary": "time", "epoch_length": 0.1},
+}
 _MEASUREMENTS: dict[str, Callable[[Any], object]] = {
     "ring": lambda errors: errors.ring(),
     "profile": lambda errors: errors.profile(),
@@ -44,6 +48,15 @@ def _simulation(points: str, seed: int = 0) -> Work:
     return partial(of.simulate, truth, PS, _star(), array="chara", channels=channels, seed=seed, **errors)
 
 
+def _write_changing() -> None:
+    """The ring, with a third of its flux turned by a right angle in the red, or at the end of the night."""
+    truth, like = of.read_image("truth.fits").pixels, _data()
+    cube = [truth, (2 * truth + truth[::-1].T) / 3]
+    for name, axis, column in (("wavelength", "wavelengths", like.v2.wave), ("time", "mjds", like.v2.mjd)):
+        ends: dict[str, Any] = {axis: [column.min(), column.max()]}
+        of.write_oifits(of.simulate(cube, PS, _star(), like=like, **ends), f"{name}.fits")
+
+
 def make_inputs() -> None:
     from truths import outside_truth
 
@@ -53,6 +66,7 @@ def make_inputs() -> None:
     write_image([outside_truth(3000 + number) for number in range(20)], PS, "models.fits")
     for points in CHANNELS:
         of.write_oifits(_simulation(points)(), f"{points}.fits")
+    _write_changing()
     for night in range(100):
         of.write_oifits(_simulation(SMALL, night)(), f"nights/{night}.fits")
     for points in (SMALL, LARGE):
@@ -140,8 +154,7 @@ JOBS: dict[tuple[str, str, str], Callable[[], Work]] = {
     **{("Python", "reconstruct", f"{n} points"): partial(_reconstruction, n) for n in CHANNELS},
     ("Python", "reconstruct", "finding the star"): lambda: partial(of.reconstruct, _data()),
     ("Python", "reconstruct", "100 files"): lambda: partial(of.reconstruct, of.read_oifits("nights"), _star()),
-    ("Python", "reconstruct", "vary wavelength"): partial(_reconstruction, vary="wavelength"),
-    ("Python", "reconstruct", "vary time"): partial(_reconstruction, vary="time"),
+    **{("Python", "reconstruct", f"vary {x}"): partial(_reconstruction, x, **_VARIED[x]) for x in _VARIED},
     **{
         ("Python", "bootstrap", f"{count} draws, {n} points"): lambda count=count, n=n: partial(
             of.bootstrap, _data(n), _star(), nboot=count, out="out"
@@ -149,7 +162,7 @@ JOBS: dict[tuple[str, str, str], Callable[[], Work]] = {
         for count, n in ((100, SMALL), (1000, SMALL), (100, HUNDREDFOLD))
     },
     ("Python", "bootstrap", "20 draws, vary wavelength"): lambda: partial(
-        of.bootstrap, _data(), _star(), nboot=20, vary="wavelength"
+        of.bootstrap, _data("wavelength"), _star(), nboot=20, vary="wavelength"
     ),
     **{("Python", "measure", f"{what}, 200 draws"): partial(_measurement, what) for what in _MEASUREMENTS},
     ("Python", "bin", f"{LARGE} points"): lambda: partial(_data(LARGE).bin, 50),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from ...backends.interface import Runs
 from ...backends.lbfgs import MEMORY
 from ...backends.memory import MEMORY_SHARE, free_bytes
-from ...engine.auto.posterior import TOGETHER, Sampler
+from ...engine.auto.posterior import Sampler
 from ...engine.combine import Cube, align, half_turn_is_free, origin_is_free
 from ...engine.planes.posterior import PlaneSampler
 from ...engine.planes.starts import grey_settings
@@ -22,11 +23,13 @@ from ...engine.result import Reconstruction
 from ...engine.settings import Settings
 from ...engine.task import Task
 from ...machine import spare_memory
+from ...physics.scene import Scene
 from ...physics.units import Array, Indices
-from ...threads import usable_threads
+from ...threads import side_by_side, usable_threads
 from ..resampling import NOISE, resample
 
-_PLANES_BATCH = 4  # on the CPU
+_TOGETHER = {Sampler: 8, PlaneSampler: 4}  # draws that one core makes at a time
+_TURNS = 2  # of each core in a batch
 _CARD_BATCH = 512  # at most, since a folder is saved only after each batch
 
 
@@ -126,7 +129,9 @@ class PosteriorMaker:
 
     def batch_size(self) -> int:
         if (device := self.sampler.problem.likelihood.device).type == "cpu":
-            return _PLANES_BATCH if isinstance(self.sampler, PlaneSampler) else 3 * TOGETHER * usable_threads()
+            together = _TOGETHER[type(self.sampler)]
+            room = int(MEMORY_SHARE * spare_memory() / self._draw_bytes() / together)
+            return together * max(1, min(_TURNS * usable_threads(), room))
         most = MEMORY_SHARE * min(free_bytes(device), spare_memory()) / self._draw_bytes()
         # A power of two stays the same from one job to the next, and with it the rounding.
         return min(1 << int(math.log2(max(most, 1))), _CARD_BATCH)
@@ -145,9 +150,15 @@ class PosteriorMaker:
         return 4 * (2 * MEMORY * (values + 2 * MEMORY) + pixels + tables)
 
     def __call__(self, numbers: Sequence[int]) -> Draws:
-        data, seed, width = self.sampler.problem.data, self.settings.seed, len(self.result.fit.scene.named)
-        counts = None if self.unit == NOISE else torch.stack([resample(data, seed, n, self.unit) for n in numbers])
-        images, scenes, fdata = zip(*self.sampler(numbers, counts), strict=True)
+        sampler, seed, width = self.sampler, self.settings.seed, len(self.result.fit.scene.named)
+
+        def drawn(own: Sequence[int]) -> list[tuple[Array, Scene, float]]:
+            if self.unit == NOISE:
+                return sampler(own)
+            return sampler(own, torch.stack([resample(sampler.problem.data, seed, n, self.unit) for n in own]))
+
+        together = _TOGETHER[type(sampler)] if sampler.problem.likelihood.device.type == "cpu" else len(numbers)
+        images, scenes, fdata = zip(*chain(*side_by_side(drawn, _groups(numbers, together))), strict=True)
         values = np.zeros((len(numbers), width))
         for row, scene in zip(values, scenes, strict=True):  # a rival may have other knots among its components
             row[: len(scene.named)] = scene.vector().numpy()[:width]

@@ -20,7 +20,6 @@ from ...physics.noise import Bars
 from ...physics.observations import Observations
 from ...physics.scene import Scene
 from ...physics.units import Array
-from ...threads import side_by_side
 from ..result import Reconstruction
 from ..settings import Settings
 from . import reduction
@@ -33,7 +32,6 @@ from .problem import Problem
 from .solution import Solution
 
 _PASSES = 48
-TOGETHER = 8  # draws that one core makes at a time
 # Real sources have sharper features than a Gaussian field of the same power, and more of their flux lies where the data
 # cannot see it. With the field this much wider, the errors hold the truth (benchmarks/calibration.py).
 WIDER = 2.0
@@ -105,12 +103,6 @@ class Sampler:
 
         `counts` says how often each point was drawn in a resample of the data, which then stands for the noise.
         """
-        size = TOGETHER if self.problem.likelihood.device.type == "cpu" else len(numbers)
-        pieces = [slice(first, first + size) for first in range(0, len(numbers), size)]
-        parts = side_by_side(lambda own: self._draws(numbers[own], None if counts is None else counts[own]), pieces)
-        return [draw for part in parts for draw in part]
-
-    def _draws(self, numbers: Sequence[int], counts: Tensor | None) -> list[tuple[Array, Scene, float]]:
         problem, members, given = self.problem, self.ensemble.members, torch.tensor(numbers)
         keys, free = rng.derive(problem.settings.seed, given, rng.Stream.POSTERIOR), (given > 0).double()
         which = np.searchsorted(np.cumsum([m.weight for m in members[:-1]]), (given * free * _GOLDEN % 1).numpy())

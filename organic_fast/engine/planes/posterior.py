@@ -1,5 +1,6 @@
 """Draws of all the planes together, by randomising and then optimising as `auto.posterior` does."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -62,6 +63,7 @@ class PlaneSampler:
         self.model = model_of(settings, self.ensemble.frame)
         self.problem = self.model.problem
         self.parts, self._starts = parts_of(self.model, settings.vary), dict[tuple[int, bool], _LinearStart]()
+        self._lock = threading.Lock()
 
     def _chi2(self, stack: Stack) -> float:
         return chi2_under(self.ensemble.bars, self.problem.data, torch.from_numpy(residuals(self.model, stack)))
@@ -92,9 +94,10 @@ class PlaneSampler:
         """Each draw's planes, stars and reduced chi2. The arguments are those of the grey image's `Sampler`."""
         given, errors = torch.tensor(numbers), self.problem.data.column("error")
         made: dict[int, tuple[np.ndarray, Scene, float]] = {}
-        ends = np.cumsum([weight for _, weight in self.solutions])
-        which = np.searchsorted(ends / ends[-1], np.clip(numbers, 0, None) * _GOLDEN % 1)
-        starts = [self._start(int(solution), number > 0) for solution, number in zip(which, numbers, strict=True)]
+        with self._lock:
+            ends = np.cumsum([weight for _, weight in self.solutions])
+            which = np.searchsorted(ends / ends[-1], np.clip(numbers, 0, None) * _GOLDEN % 1)
+            starts = [self._start(int(solution), number > 0) for solution, number in zip(which, numbers, strict=True)]
         for start in dict.fromkeys(starts):
             own = torch.tensor([each is start for each in starts])
             stacks = self._draws(start, given[own], None if counts is None else counts[own])
