@@ -79,12 +79,8 @@ class PlainDescent(Descent):
     fixed = False  # whether every pass does the same operations
 
     def __init__(self, likelihood: Evaluator, basis: Tensor, terms: Sequence[Terms], reach: float, passes: int) -> None:
-        self.cost, self.device, self.reach, self.passes = (
-            Cost(likelihood, basis, terms),
-            likelihood.device,
-            reach,
-            passes,
-        )
+        self.cost, self.device = Cost(likelihood, basis, terms), likelihood.device
+        self.reach, self.passes = reach, passes
         self.optimiser: Lbfgs | None = None
 
     def begin(self, vectors: Sequence[Tensor], mixes: Sequence[Mix]) -> None:

@@ -105,7 +105,7 @@ def test_a_binary_of_resolved_stars_is_two_discs():
 
 def test_the_few_rows_that_see_a_thin_jet_are_believed(shared):
     result = of.reconstruct(of.read_oifits(shared / "real" / "contest2008_agn"), **PLAIN)
-    assert result.noise.as_quoted and result.fdata < 1
+    assert result.noise.lines() == ["as quoted, which the data bear out"] and result.fdata < 1
 
 
 def test_clean_data_keep_their_error_bars(clean):

@@ -20,11 +20,8 @@ _VALUES, _PATTERNS = 6, 5  # of each ring
 _HALOES = 2.0, 3.0, 4.5  # FWHMs in the brightest ring's radii. Their sum stands for a halo of any such size.
 _HOLLOW = 0.8  # a ring's hole, or the gap beside it, is less than this bright
 _MOST_MISSED = 0.6  # of the visibilities
-_MOST_RINGS, _FURTHER_FLUX, _FURTHER_MISSED = (
-    3,
-    0.08,
-    0.7,
-)  # each of several has this flux, and they miss this much less
+_MOST_RINGS = 3
+_FURTHER_FLUX, _FURTHER_MISSED = 0.08, 0.7  # each of several rings has this flux, and they miss this much less
 UNITS = dict.fromkeys(("radius", "width", "east", "north"), "mas") | dict.fromkeys(("inclination", "pa"), "deg")
 UNITS |= {"flux": "", "lopsidedness": "", "brightest": "deg"}
 _PLANE, _PA, _BRIGHTEST = slice(2, 6), 5, 8  # places among those

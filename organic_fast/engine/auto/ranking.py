@@ -111,7 +111,7 @@ def relearned(best: Entry, learned: Learned) -> tuple[Learned, Solution, bool]:
     """The errors that the best solution implies, that solution with its amplitude, and whether the errors changed."""
     problem = best.linear.problem
     if learned.is_final or not problem.settings.learn_noise:
-        new, solution = Learned(Bars.quoted(problem.data), is_final=True), best.solution
+        new, solution = Learned(Bars.quoted(problem.data), learned.levels, is_final=True), best.solution
     else:
         new, posterior = learn(best.linear)
         solution = replace(best.solution, amplitude=posterior.amplitude)

@@ -5,7 +5,7 @@ It uses no random numbers, so that no seed can change what it chooses.
 
 from dataclasses import replace
 
-from ...physics.noise import Bars
+from ...physics.noise import Bars, NoiseLevel
 from ...prior.outlines import HALO
 from . import knots, stars
 from .laplace import AMPLITUDES, chi2_under
@@ -35,7 +35,8 @@ def survey(problem: Problem) -> tuple[list[Entry], Learned]:
     if problem.settings.learn_noise and has_ridge(entries[0].linear, learned):
         believed, _ = survey(replace(problem, settings=replace(problem.settings, learn_noise=False)))
         if chi2_under(quoted, problem.data, believed[0].linear.residuals) < _FITS * len(problem.data):
-            return believed, Learned(quoted, is_final=True)
+            levels = tuple(NoiseLevel(each.instrument, each.observable) for each in learned.levels)
+            return believed, Learned(quoted, levels, is_final=True)
     best = entries[0].solution
     is_anchored = best.scene.shapes or (len(best.knots) and best.amplitude < AMPLITUDES[-1])
     # Data that were called wild may only be out of this solution's reach, and with no star a fit may go astray.
