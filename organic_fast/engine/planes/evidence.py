@@ -6,6 +6,7 @@ not with its cube. The evidences of the parts are added.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from ...physics.noise import Bars
 from ...physics.units import Indices
+from ...threads import side_by_side
 from ..auto.laplace import Posterior, Weights
 from ..auto.learning import Learned, learn
 from .layers import FLUX, KNOT, SHARED, Stack
@@ -63,26 +65,35 @@ def _joined(parts: Sequence[Part], learned: Sequence[Learned]) -> Learned:
     return Learned(bars, levels, suspects, doubt if doubt.size else None, sum(each.cost for each in learned))
 
 
+class _Linearised(NamedTuple):
+    system: tuple[Tensor, Tensor, Tensor]  # J^T W J, J^T W d, and the columns' ties
+    squares: Tensor  # for each tie, of its fitted values that the data can see
+    chi2: float
+    volume: float
+    learned: Learned
+
+
+def _linearised(part: Part, stack: Stack, bars: Bars, learn_noise: bool) -> _Linearised:
+    errors, count = Learned(part.bars(bars)), len(stack.ties) + 1
+    linear = StackLinear(part.model, stack, errors.bars)
+    errors, posterior = learn(linear) if learn_noise else (errors, Posterior(linear, errors.bars))
+    owners = torch.nn.functional.pad(linear.owners, (0, len(posterior.pull) - len(linear.owners)), value=-1)
+    squares = linear.now.new_zeros(count).index_add_(0, linear.owners % count, linear.now**2)
+    weights = Weights(errors.bars, linear.blocks)
+    chi2 = weights.chi2(linear.residuals + torch.from_numpy(errors.bars.offset))
+    return _Linearised((posterior.curvature, posterior.pull, owners), squares, chi2, weights.volume(), errors)
+
+
 class Evidence:
     """Of one fitted stack, for other amplitudes of its ties. It learns the errors first, if it is asked to."""
 
     def __init__(self, parts: Sequence[Part], stack: Stack, bars: Bars, learn_noise: bool) -> None:
-        self.stack, self.cost, self.volume, learned = stack, stack.cost, 0.0, list[Learned]()
-        self.systems: list[tuple[Tensor, Tensor, Tensor]] = []  # each part's J^T W J, J^T W d, and columns' ties
+        found = side_by_side(lambda part: _linearised(part, stack, bars, learn_noise), parts)
+        self.stack, self.systems = stack, [each.system for each in found]
+        self.cost, self.volume = stack.cost + sum(each.chi2 for each in found) / 2, sum(each.volume for each in found)
         self.scales = torch.ones(len(stack.ties) + 1, dtype=torch.float64)  # the last is for columns of no tie
-        self._squares = torch.zeros_like(self.scales)  # of the fitted values that the data can see
-        for part in parts:
-            errors = Learned(part.bars(bars))
-            linear = StackLinear(part.model, stack, errors.bars)
-            errors, posterior = learn(linear) if learn_noise else (errors, Posterior(linear, errors.bars))
-            owners = torch.nn.functional.pad(linear.owners, (0, len(posterior.pull) - len(linear.owners)), value=-1)
-            self.systems.append((posterior.curvature, posterior.pull, owners))
-            self._squares.index_add_(0, linear.owners % len(self.scales), linear.now**2)
-            weights = Weights(errors.bars, linear.blocks)
-            self.cost += weights.chi2(linear.residuals + torch.from_numpy(errors.bars.offset)) / 2
-            self.volume += weights.volume()
-            learned.append(errors)
-        self.learned = _joined(parts, learned)
+        self._squares = torch.stack([each.squares for each in found]).sum(dim=0)
+        self.learned = _joined(parts, [each.learned for each in found])
         self._solve()
         self._first = self.fitted
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...physics.noise import Bars, Noise
+from ...threads import side_by_side
 from ..auto.learning import Learned, change
 from ..auto.ranking import floored_loss, sifted
 from .building import redrawn, with_moving_layer
@@ -45,7 +46,7 @@ class Fitted:
 
 def rivals_of(model: Model, parts: Sequence[Part], stacks: Sequence[Stack]) -> list[Fitted]:
     """Best first. If the last of the stacks changes in time, it is also tried as a steady layer and a moving one."""
-    rivals = [annealed(model, parts, stack) for stack in stacks]
+    rivals = side_by_side(lambda stack: annealed(model, parts, stack), stacks)
     if len(model.axes.mjds) > 1 and rivals[-1].gain > CHANGE_NEEDED:
         rivals.append(annealed(model, parts, with_moving_layer(model, rivals[-1].stack), first=1))
     return sorted(rivals, key=lambda each: -each.evidence)

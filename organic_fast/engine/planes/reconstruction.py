@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from ...physics.frame import Frame
 from ...physics.noise import Noise
 from ...physics.sampling import Sampling
 from ...physics.scene import Scene
+from ...threads import by_tasks, side_by_side
 from ..auto import reduction
 from ..auto.ensemble import Ensemble, Member
 from ..auto.generators import bodies
@@ -42,6 +44,7 @@ def model_of(settings: Settings, frame: Frame) -> Model:
 
 
 @torch.no_grad()
+@by_tasks()
 def reconstruction(settings: Settings) -> Reconstruction:
     variation = settings.vary
     assert variation is not None
@@ -50,16 +53,13 @@ def reconstruction(settings: Settings) -> Reconstruction:
     parts, firsts = parts_of(model, variation), [first_stacks(model.problem, grey) for grey in greys]
     if not firsts[0][0].varies:
         return _still(settings, greys[0], 0.0)
-    with progress_bar("planes", len(greys) + 1, settings.progress, "stages") as bar:
-        rivals = []
-        for stacks in firsts:
-            rivals.append(rivals_of(model, parts, stacks))
-            bar.update()
+    with progress_bar("planes", 2, settings.progress, "stages") as bar:
+        rivals = side_by_side(partial(rivals_of, model, parts), firsts)
+        bar.update()
         lead = max(own[0].evidence for own in rivals)
-        finished = {
-            n: best_of(model, parts, own) for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING
-        }
-        number, best = max(finished.items(), key=lambda pair: pair[1].evidence)
+        going_on = [n for n, own in enumerate(rivals) if own[0].evidence > lead - _CONTENDING]
+        finished = side_by_side(lambda n: best_of(model, parts, rivals[n]), going_on)
+        number, best = max(zip(going_on, finished, strict=True), key=lambda pair: pair[1].evidence)
         if not variation.lines and best.gain > CHANGE_NEEDED:
             # Errors of calibration can explain what a change does, so the still image gets errors of its own.
             still = unchanging(model, parts, firsts[0][0])
