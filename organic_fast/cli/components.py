@@ -88,11 +88,8 @@ def _tabulated(path: str) -> "Spectrum":
     """Two columns, parted by blanks, commas or semicolons, below any titles. With semicolons, a comma is a decimal."""
     from ..physics.spectra import Tabulated
 
-    rows, wanted = (
-        list[tuple[float, float]](),
-        f"{path} must hold two columns of numbers: wavelength in metres, and flux.",
-    )
-    titled = False
+    wanted = f"{path} must hold two columns of numbers: wavelength in metres, and flux."
+    rows, titled = list[tuple[float, float]](), False
     for number, line in enumerate(as_path(path).read_text("utf-8-sig", errors="replace").splitlines(), 1):
         text = _COMMENT.sub("", line)
         cells = re.findall(r'[^\s,;"]+', text.replace(",", ".") if ";" in text else text)
