@@ -78,7 +78,7 @@ def trained():
 RUNS = {
     f"demo {IMAGING} {OUTPUT}": lambda _: imaged().data.provenance.target == "Demo disc",
     f"demo {AUTO} {OUTPUT}": lambda _: automatic(),
-    f"reconstruct small.fits {AUTO} {OUTPUT} {VIEW}": lambda printed: automatic() and "star:" in printed,
+    f"reconstruct small.fits {AUTO} {OUTPUT} {VIEW}": lambda printed: automatic() and "star = 0:" in printed,
     f"grid small.fits {AUTO} {OUTPUT} --fstar 0.1 0.3": lambda _: automatic("out/fstar=0.3"),
     f"bootstrap small.fits {AUTO} --fstar 0 --out out --no-plots --nboot 2 --resample noise {VIEW}": lambda _: (
         automatic() and of.load_bootstrap("out").resample == "noise"

@@ -322,12 +322,13 @@ def test_grids_of_an_open_file_line_up_with_the_points(path):
     with fits.open(save(path, vis2(FLAG=np.eye(4, 3, dtype=bool)), t3())) as hdus:
         pair, triangle = tables = read_tables(hdus)
         assert [hdus[found.index].name for found in tables] == ["OI_VIS2", "OI_T3"]
-    assert (pair.uv.shape, triangle.uv.shape, pair.usable.sum()) == ((4, 3, 2), (2, 3, 2, 2), 9)
+    assert (pair.value.shape, triangle.value.shape, pair.usable.sum()) == ((4, 3), (2, 3), 9)
     selection = select(tables, wavelength=(1.55e-6, None))
     data = gather(tables, selection)
     for found, mask, points in zip(tables, selection.masks, (data.v2, data.cp), strict=True):
-        np.testing.assert_array_equal(found.uv[mask], points.uv)
-        np.testing.assert_array_equal(found.wave[mask], points.wave)
+        rows, channels = mask.nonzero()
+        np.testing.assert_array_equal((found.baselines[rows].T / found.channels[channels]).T, points.uv)
+        np.testing.assert_array_equal(found.channels[channels], points.wave)
 
 
 def test_points_that_an_earlier_file_holds_are_read_once(tmp_path):
