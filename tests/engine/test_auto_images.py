@@ -142,6 +142,11 @@ def test_a_night_with_small_bars_and_a_wrong_normalisation_are_told_apart(clean)
     assert misplaced(result, CLUMPY) < 1.5 * misplaced(clean, CLUMPY)
 
 
+def test_a_gain_is_not_invented_to_make_room_for_a_halo(shared):
+    result = of.reconstruct(of.read_oifits(shared / "sky_dirty" / "eclipse.oifits.gz"), None, **PLAIN)
+    assert [each.normalisation for each in result.noise.levels] == [1, 1]
+
+
 def test_closure_phases_count_for_less_when_their_noise_is_the_baselines():
     data, random = tracks("chara", ("all",), 40, [-2, 0, 2], np.linspace(1.5e-6, 1.7e-6, 6)), np.random.default_rng(0)
     points, sampling = np.arange(data.n_v2, len(data)), data.sampling

@@ -91,7 +91,8 @@ def learn(linear: Linear) -> tuple[Learned, Posterior]:
         rows = _left_out(posterior.test_rows(torch.from_numpy(shape)), assumed)
         test = posterior.test(nights)
         # Amplitudes that are all too low are what flux beyond the field gives, and that belongs in the image.
-        test.size[firsts[largest]].clamp_(min=0)
+        # Likewise, they are too high only by what giving up such flux cannot explain.
+        test.size[firsts[largest]].sub_(2 * linear.unseen_flux()).clamp_(min=0)
         shared = np.split(_left_out(test, spreads**2), firsts[1:], axis=1)
         for group, its_nights in zip(groups, shared, strict=False):
             group.improve(points[:, group.points], rows[:, group.rows], its_nights, step, number == len(_STEPS) - 1)
