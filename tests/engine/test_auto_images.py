@@ -142,7 +142,7 @@ def test_a_night_with_small_bars_and_a_wrong_normalisation_are_told_apart(clean)
     assert misplaced(result, CLUMPY) < 1.5 * misplaced(clean, CLUMPY)
 
 
-def test_a_gain_is_not_invented_to_make_room_for_a_halo(shared):
+def test_the_gains_of_a_few_rows_are_not_taken_for_a_normalisation(shared):
     result = of.reconstruct(of.read_oifits(shared / "sky_dirty" / "eclipse.oifits.gz"), None, **PLAIN)
     assert [each.normalisation for each in result.noise.levels] == [1, 1]
 

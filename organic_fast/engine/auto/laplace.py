@@ -97,13 +97,6 @@ class Linear:
         device = self.problem.likelihood.device if self.cells else "cpu"
         return self.columns.to(device), self.field_precision.to(device)
 
-    def unseen_flux(self) -> float:
-        """The share of all the flux that lies so far out that no baseline sees it."""
-        frame, solution = self.problem.frame, self.solution
-        east, north = (axis - x for axis, x in zip(frame.axes, frame.centroid(self.image.square()), strict=True))
-        beyond = self.image[torch.hypot(east, north[:, None]) > self.problem.data.largest_scale / 2].sum()
-        return float(beyond) * solution.smooth_flux * solution.scene.image_flux
-
     def _latent_changes(self) -> Tensor:
         """(latent, 2, samples). The transform needs positive images, so each slope is lifted, and that undone."""
         slopes = self.problem.drawn(self.solution.outline)[1]

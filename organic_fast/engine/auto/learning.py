@@ -30,7 +30,7 @@ _KNOWN_GAIN = 0.025  # how well the other data must predict a night, or a normal
 # variance is then doubted, by this over the number of nights.
 _NIGHT_DOUBT = 9.0
 _LARGEST_GAIN = 0.7, 0.25  # of a night, and of a normalisation
-_SURE = 6.0  # sigma of a normalisation, which the image could partly mimic
+_SURE = 6.0, 5.0  # sigma of a normalisation, which the image could partly mimic: to take it, and to keep it
 _MOST_NIGHTS = 200  # with more, each has so few rows that their own terms serve
 _MOST_POINTS = 2000  # from which a level is estimated
 # Every term would explain the same excess by itself, so each round goes only this share of the way.
@@ -91,8 +91,7 @@ def learn(linear: Linear) -> tuple[Learned, Posterior]:
         rows = _left_out(posterior.test_rows(torch.from_numpy(shape)), assumed)
         test = posterior.test(nights)
         # Amplitudes that are all too low are what flux beyond the field gives, and that belongs in the image.
-        # Likewise, they are too high only by what giving up such flux cannot explain.
-        test.size[firsts[largest]].sub_(2 * linear.unseen_flux()).clamp_(min=0)
+        test.size[firsts[largest]].clamp_(min=0)
         shared = np.split(_left_out(test, spreads**2), firsts[1:], axis=1)
         for group, its_nights in zip(groups, shared, strict=False):
             group.improve(points[:, group.points], rows[:, group.rows], its_nights, step, number == len(_STEPS) - 1)
@@ -115,6 +114,7 @@ def learn(linear: Linear) -> tuple[Learned, Posterior]:
     bars = Bars(bars.own * excess**0.5, bars.common * excess**0.5, (nights @ torch.from_numpy(gains)).numpy())
     suspects = tuple(suspect for group in groups for suspect in group.suspects)
     cost = _COST * (len(suspects) + sum(np.count_nonzero(group.variances) for group in groups))
+    cost += _SURE[0] ** 2 / 2 * sum(group.normalisation > 0 for group in groups)
     cost += float(posterior.mean[which].square().sum() / 2 - spread.diagonal().log().sum())
     return Learned(bars, tuple(levels), suspects, (columns @ spread).numpy() if len(which) else None, cost), posterior
 
@@ -209,11 +209,11 @@ class _Group:
         cost = _costs(points[0], points[1] + by_night * self.quoted**2) + _COST * (len(np.unique(by_night)) - 1)
         if by_night.min() == 1 and cost < _costs(points[0], points[1] + self.quoted**2 + aim[_OWN] @ self.own_kinds):
             aim[_OWN] = 0
-        if not (self.normalisation or self.is_phase) and nights[0, 0] > _SURE**2 * nights[1, 0]:
-            self.normalisation, nights[0, 1:] = (
-                nights[0, 0] ** 0.5,
-                nights[1, 1:],
-            )  # the nights are tried again after it
+        # It is tested in every round, since the errors that rows share may turn out to explain it.
+        is_off = not self.is_phase and nights[0, 0] > _SURE[bool(self.normalisation)] ** 2 * nights[1, 0]
+        if is_off and not self.normalisation:
+            nights[0, 1:] = nights[1, 1:]  # the nights are tried again after it
+        self.normalisation = is_off * (self.normalisation or nights[0, 0] ** 0.5)
         if self.several.any():
             aim[_ROW] = _best(rows[:, self.several], self.row_kinds[:, self.several])
         if self.each_night:

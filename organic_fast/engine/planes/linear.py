@@ -99,10 +99,6 @@ class StackLinear(Linear):
         self.cells = sum(n for n, block in zip(self.widths, self.parts, strict=False) if ties[block.tie].name != SHARED)
         self.field_precision, self.field_volume = torch.eye(self.cells, dtype=torch.float64), 0.0
 
-    def unseen_flux(self) -> float:
-        """Not counted: `fitting` undoes a gain that grows with it."""
-        return 0.0
-
     def parameters(self, values: list[Tensor]) -> Tensor:
         """(runs, columns) for each tie's (runs, count, size) values."""
         parts = [block.parameters(values[block.tie][:, block.row]) for block in self.parts]
