@@ -14,7 +14,7 @@ from organic_fast.backends.cpu.descent import CpuDescent
 from organic_fast.backends.cpu.likelihood import CpuEvaluator
 from organic_fast.backends.descent import PlainDescent
 from organic_fast.backends.lbfgs import Lbfgs
-from organic_fast.engine.auto.descent import Centre, Run
+from organic_fast.engine.auto.descent import Centre, Run, descend
 from organic_fast.engine.auto.problem import Problem
 from organic_fast.engine.auto.solution import Solution
 from organic_fast.engine.settings import check_settings
@@ -107,6 +107,15 @@ def test_the_kernels_descend_as_the_reference_does(build, drawn, npix):
     agree(4, [0, 1])
     ours, reference = (each.advance(400, [0, 1])[:, -1] for each in twins)  # past the end of their memory
     assert ours.numpy() == pytest.approx(reference.numpy(), rel=1e-3)
+
+
+def test_a_start_that_is_not_finite_stops_no_other_run():
+    problem, (run, _) = two_runs(False)
+    sound = run.unknowns.solution
+    broken = replace(sound, waves=np.full(problem.field.steps.shape, np.nan))
+    lost, kept = descend(problem, [broken, sound], run.terms.loss, 4)
+    assert np.isnan(lost.costs).all()
+    assert kept.costs == pytest.approx(descend(problem, [sound], run.terms.loss, 4)[0].costs, rel=1e-9)
 
 
 def minimised(function, x, passes, reach=3.0, memory=None, fixed=False):

@@ -125,5 +125,5 @@ def _latent_units(problem: Problem, solution: Solution) -> tuple[Tensor, Tensor]
     shares = (shares / shares.sum().clamp(min=1e-300)).float().flatten()
     spread = (modes.square() @ shares - (modes @ shares) ** 2).clamp(min=0).sqrt()
     scales = (1 + (spread.double() / (_LATENT_STEP * solution.amplitude)) ** 2).rsqrt()
-    steepest = modes[:, shares >= 0.01 * shares.max()].abs().amax(dim=1).double()
+    steepest = (modes.abs() * (shares >= 0.01 * shares.max())).amax(dim=1).double()
     return scales, (problem.bodies[solution.outline.kind].linear_reach / steepest).clamp(max=1e3)
